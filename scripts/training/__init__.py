@@ -1,0 +1,1 @@
+"""Trains and exports culler's two networks. See docs/training.md."""

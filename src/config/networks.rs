@@ -1,0 +1,75 @@
+//! The sections that choose and tune the two networks.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    TensorRt,
+    OnnxRuntime,
+    Builtin,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EngineConfig {
+    /// `None` takes the fastest present.
+    pub backend: Option<Backend>,
+    /// For the CPU back ends. `None` takes a thread a core, up to four.
+    pub threads: Option<usize>,
+    /// Where built TensorRT engines are kept.
+    pub cache_dir: Option<PathBuf>,
+}
+
+impl EngineConfig {
+    pub fn threads(&self) -> usize {
+        // The networks are too small to gain from more.
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(4))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DetectorConfig {
+    /// `None` takes the shipped model.
+    pub model: Option<PathBuf>,
+    pub confidence: f32,
+    /// The longer side of the network's input, rounded up to a multiple of 32.
+    pub input_px: u32,
+    /// Two boxes whose intersection over union is more than this are one fruit.
+    pub overlap: f32,
+}
+
+impl Default for DetectorConfig {
+    fn default() -> Self {
+        Self { model: None, confidence: 0.45, input_px: 320, overlap: 0.5 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClassifierConfig {
+    /// `None` takes the shipped model.
+    pub model: Option<PathBuf>,
+    /// `None` takes the shipped references.
+    pub references: Option<PathBuf>,
+    /// A fruit is cracked when its score is over this.
+    pub threshold: f32,
+    /// The most crops that are embedded at once.
+    pub batch: usize,
+}
+
+impl Default for ClassifierConfig {
+    fn default() -> Self {
+        Self { model: None, references: None, threshold: 0.0, batch: 8 }
+    }
+}

@@ -1,0 +1,32 @@
+//! Photographs on disk.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+use walkdir::{DirEntry, WalkDir};
+
+/// Reads a photograph and turns it upright.
+pub fn read(path: &Path) -> Result<RgbImage> {
+    let decode = || -> Result<RgbImage> {
+        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        let orientation = decoder.orientation()?;
+        let mut photo = DynamicImage::from_decoder(decoder)?;
+        photo.apply_orientation(orientation);
+        Ok(photo.into_rgb8())
+    };
+    decode().with_context(|| format!("cannot read {} as a JPEG, PNG, BMP, TIFF or WebP picture", path.display()))
+}
+
+/// Every photograph in a folder and below it, in name order. Hidden files and folders are left out.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut photos = Vec::new();
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+        let entry = entry.with_context(|| format!("cannot list {}", folder.display()))?;
+        if entry.file_type().is_file() && ImageFormat::from_path(entry.path()).is_ok_and(|f| f.reading_enabled()) {
+            photos.push(entry.into_path());
+        }
+    }
+    Ok(photos)
+}

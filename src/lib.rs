@@ -1,0 +1,13 @@
+//! Finds cracked cherry tomatoes on a conveyor and fires a reject valve.
+//!
+//! `docs/architecture.md` explains how the modules fit together.
+
+pub mod cli;
+
+pub mod config;
+
+pub mod engine;
+
+pub mod frame;
+
+pub mod vision;
