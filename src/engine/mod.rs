@@ -4,8 +4,10 @@ mod builtin;
 mod cpu;
 mod model;
 mod onnxruntime;
+mod selftest;
 
 pub use model::{Model, Models};
+pub use selftest::SelfTestFailed;
 
 use anyhow::Result;
 
