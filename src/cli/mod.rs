@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::config::Config;
+use crate::config::{Config, ConfigError};
 
 /// Finds cracked cherry tomatoes on a conveyor and fires a reject valve.
 #[derive(Parser)]
@@ -35,7 +35,7 @@ pub struct Common {
 
 impl Common {
     pub fn config(&self) -> Result<Config> {
-        Config::load(self.config.as_deref(), &self.set)
+        Ok(Config::load(self.config.as_deref(), &self.set)?)
     }
 }
 
@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<UsageError>() || error.is::<ConfigError>() { 2 } else { 1 })
         }
     }
 }

@@ -1,0 +1,184 @@
+//! Gathers checked values from the file and from `--set`, and remembers where each came from.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+use toml::{Table, Value};
+
+use super::keys::{self, Kind};
+use super::{Config, ConfigError, MAX_LANES};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Reader {
+    sections: Table,
+    lanes: Vec<Table>,
+    /// By key, with `lane.2.output` for the second lane's and `lane.2` for its heading.
+    places: HashMap<String, String>,
+}
+
+struct Document<'a> {
+    file: &'a Path,
+    folder: &'a Path,
+    text: &'a str,
+}
+
+impl Document<'_> {
+    fn line_number(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    fn place(&self, offset: usize) -> String {
+        format!("{}:{}", self.file.display(), self.line_number(offset))
+    }
+
+    fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = self.text.lines().nth(self.line_number(offset) - 1).unwrap_or_default().trim();
+        let value = line.split_once('=').and_then(|(_, rest)| rest.split('#').next());
+        let cause = value.and_then(decimal_comma).unwrap_or_else(|| error.message().trim().to_owned());
+        ConfigError::new(self.place(offset), format!("{cause}\n    {:.200}", line.replace(char::is_control, " ")))
+    }
+}
+
+impl Reader {
+    /// Returns the file's folder.
+    pub(super) fn read_file(&mut self, file: &Path) -> Result<PathBuf, ConfigError> {
+        let refuse = |message: String| ConfigError::new(file.display().to_string(), message);
+        let mut bytes = Vec::new();
+        let mut folder = File::open(file)
+            .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|_| std::path::absolute(file))
+            .map_err(|error| refuse(format!("cannot read the configuration: {error}")))?;
+        folder.pop();
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(refuse("this is over 1 MiB, too large to be a configuration file".into()));
+        }
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let document = Document { file, folder: &folder, text: &text };
+        let root = DeTable::parse(&text).map_err(|error| document.syntax_error(&error))?;
+        self.read_table(&document, "", root.into_inner())?;
+        Ok(folder)
+    }
+
+    fn read_table(&mut self, document: &Document, prefix: &str, table: DeTable) -> Result<(), ConfigError> {
+        let mut entries: Vec<_> = table.into_iter().collect();
+        entries.sort_by_key(|(name, _)| name.span().start);
+        for (name, value) in entries {
+            let (key, place) = (format!("{prefix}{}", name.get_ref()), document.place(name.span().start));
+            match value.get_ref() {
+                DeValue::Array(lanes) if key == "lane" && !lanes.is_empty() => {
+                    for lane in lanes.iter() {
+                        let place = document.place(lane.span().start);
+                        let Some(table) = lane.get_ref().as_table() else { return Err(not_a_lane(place)) };
+                        self.add_lane(place)?;
+                        self.read_table(document, "lane.", table.clone())?;
+                    }
+                }
+                _ if key == "lane" => return Err(not_a_lane(place)),
+                DeValue::Table(table) if keys::is_table(&key) => {
+                    self.read_table(document, &format!("{key}."), table.clone())?;
+                }
+                _ => {
+                    let kind = keys::kind_of(&key).map_err(|message| ConfigError::new(&place, message))?;
+                    let value = Value::deserialize(ValueDeserializer::from(value))
+                        .map_err(|error| document.syntax_error(&error))?;
+                    let value = accept(&key, kind, &value, document.folder, &place)?;
+                    self.insert(&key, self.lanes.len(), value, &place);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `lane.key` sets every lane, and `lane.2.key` the second, which is added if it is the next.
+    pub(super) fn read_override(&mut self, setting: &str) -> Result<(), ConfigError> {
+        let place = format!("--set {setting}");
+        let refuse = |message: String| ConfigError::new(&place, message);
+        let (key, text) = setting.split_once('=').ok_or_else(|| refuse("write it as section.key=value".into()))?;
+        let numbered = key.trim().strip_prefix("lane.").and_then(|rest| rest.split_once('.'));
+        let key = numbered.map_or(key.trim().to_owned(), |(_, name)| format!("lane.{name}"));
+        let kind = keys::kind_of(&key).map_err(refuse)?;
+        let value = accept(&key, kind, &kind.parse(text), Path::new(""), &place)?;
+        if !key.starts_with("lane.") {
+            self.insert(&key, 0, value, &place);
+            return Ok(());
+        }
+        let count = self.lanes.len().max(1);
+        let numbers = match numbered.map(|(number, _)| number.parse()) {
+            None => 1..=count,
+            Some(Ok(number)) if (1..=count + 1).contains(&number) => number..=number,
+            Some(_) => return Err(refuse(format!("the lane's number must be from 1 to {}", count + 1))),
+        };
+        while self.lanes.len() < *numbers.end() {
+            self.add_lane(place.clone())?;
+        }
+        numbers.for_each(|number| self.insert(&key, number, value.clone(), &place));
+        Ok(())
+    }
+
+    fn add_lane(&mut self, place: String) -> Result<(), ConfigError> {
+        let number = self.lanes.len() + 1;
+        if number > MAX_LANES {
+            return Err(ConfigError::new(place, format!("there may be from 1 to {MAX_LANES} lanes")));
+        }
+        self.lanes.push(Table::from_iter([("output".to_owned(), Value::Integer(number as i64))]));
+        self.places.insert(format!("lane.{number}"), place);
+        Ok(())
+    }
+
+    fn insert(&mut self, key: &str, lane_number: usize, value: Value, place: &str) {
+        let (mut table, path, full_key) = match key.strip_prefix("lane.") {
+            Some(name) => (&mut self.lanes[lane_number - 1], name, format!("lane.{lane_number}.{name}")),
+            None => (&mut self.sections, key, key.to_owned()),
+        };
+        let mut parents: Vec<_> = path.splitn(3, '.').collect();
+        let name = parents.pop().unwrap_or(path);
+        for parent in parents {
+            table = table.entry(parent).or_insert(Table::new().into()).as_table_mut().expect("no key is also a table");
+        }
+        table.insert(name.to_owned(), value);
+        self.places.insert(full_key, place.to_owned());
+    }
+
+    pub(super) fn config(&self) -> Result<Config, ConfigError> {
+        let mut root = self.sections.clone();
+        if !self.lanes.is_empty() {
+            root.insert("lane".into(), self.lanes.clone().into());
+        }
+        root.try_into().map_err(|error: toml::de::Error| self.blame(&[], error.message()))
+    }
+
+    pub(super) fn is_set(&self, key: &str) -> bool {
+        self.places.contains_key(key)
+    }
+
+    /// An error at the first of `keys` that was set.
+    pub(super) fn blame(&self, keys: &[&str], message: impl Into<String>) -> ConfigError {
+        let place = keys.iter().find_map(|&key| self.places.get(key));
+        ConfigError::new(place.map_or("the configuration", String::as_str), message)
+    }
+}
+
+fn accept(key: &str, kind: Kind, value: &Value, folder: &Path, place: &str) -> Result<Value, ConfigError> {
+    kind.accept(value, folder).ok_or_else(|| {
+        let hint = value.as_str().and_then(decimal_comma).map_or(String::new(), |hint| format!(": {hint}"));
+        ConfigError::new(place, format!("{key} must be {kind}, not {:.200}{hint}", value.to_string()))
+    })
+}
+
+fn not_a_lane(place: String) -> ConfigError {
+    ConfigError::new(place, "start each lane with [[lane]], in double brackets")
+}
+
+fn decimal_comma(text: &str) -> Option<String> {
+    let text = text.trim();
+    let with_point = text.replace(',', ".");
+    (with_point != text && with_point.parse::<f64>().is_ok())
+        .then(|| format!("{text} has a decimal comma: write {with_point}, and put no comma between thousands"))
+}

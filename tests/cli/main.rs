@@ -1,0 +1,5 @@
+//! Tests of the real binary. They share one program because linking is slow.
+
+mod support;
+
+mod usage;
