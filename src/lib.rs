@@ -2,6 +2,8 @@
 //!
 //! `docs/architecture.md` explains how the modules fit together.
 
+pub mod camera;
+
 pub mod cli;
 
 pub mod config;

@@ -18,15 +18,23 @@ pub fn read(path: &Path) -> Result<RgbImage> {
     decode().with_context(|| format!("cannot read {} as a JPEG, PNG, BMP, TIFF or WebP picture", path.display()))
 }
 
-/// Every photograph in a folder and below it, in name order. Hidden files and folders are left out.
+/// Every photograph in a folder and below it, in the order of their names and numbers.
+/// Hidden files and folders are left out.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut photos = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+    for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(visible) {
         let entry = entry.with_context(|| format!("cannot list {}", folder.display()))?;
         if entry.file_type().is_file() && ImageFormat::from_path(entry.path()).is_ok_and(|f| f.reading_enabled()) {
             photos.push(entry.into_path());
         }
     }
+    photos.sort_by_cached_key(|path| (counting_order(path), path.clone()));
     Ok(photos)
+}
+
+/// Puts `frame2` before `frame10`.
+fn counting_order(path: &Path) -> Vec<(usize, Vec<u8>)> {
+    let runs = path.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    runs.map(|run| (run.len(), run.to_vec())).collect()
 }

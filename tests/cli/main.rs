@@ -2,4 +2,6 @@
 
 mod support;
 
+mod cameras;
+
 mod usage;
