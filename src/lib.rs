@@ -12,4 +12,6 @@ pub mod engine;
 
 pub mod frame;
 
+pub mod sim;
+
 pub mod vision;

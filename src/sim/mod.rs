@@ -1,0 +1,3 @@
+//! Pictures of fruit that never existed: training scenes and the virtual conveyor.
+
+pub mod draw;
