@@ -2,15 +2,21 @@
 //!
 //! `docs/architecture.md` explains how the modules fit together.
 
+pub mod actuator;
+
 pub mod camera;
 
 pub mod cli;
 
 pub mod config;
 
+pub mod daemon;
+
 pub mod engine;
 
 pub mod frame;
+
+pub mod line;
 
 pub mod sim;
 

@@ -1,5 +1,7 @@
 //! The command line: one file a command.
 
+mod run;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -40,7 +42,10 @@ impl Common {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Sorts fruit: the daemon. SIGHUP reloads the configuration
+    Run,
+}
 
 /// A mistake in how a command was called. It exits with status 2.
 #[derive(Debug)]
@@ -75,5 +80,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Run => run::run(common),
+    }
 }

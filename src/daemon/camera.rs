@@ -1,0 +1,88 @@
+//! The camera thread: keeps a camera open, and hands on its newest frame.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::newest::Newest;
+use super::{OpenCamera, POLL, Shared, State, lock};
+use crate::camera::{Capture, Reading};
+use crate::config::CameraConfig;
+
+/// Silence for this long, or for three frames of a slow camera, is a fault.
+const SILENCE: Duration = Duration::from_millis(800);
+/// A camera that is starting gets this long, and one that stays silent for this long is opened again.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(500);
+
+pub(super) struct CameraThread<'a> {
+    pub(super) shared: &'a Shared,
+    pub(super) newest: &'a Newest,
+    pub(super) open: OpenCamera,
+    pub(super) config: CameraConfig,
+    pub(super) changes: Receiver<CameraConfig>,
+}
+
+enum Closed {
+    Ended,
+    Reconfigured,
+}
+
+impl CameraThread<'_> {
+    pub(super) fn run(mut self) {
+        let mut capture = Capture::for_config(&self.config);
+        while !self.shared.is_stopping() {
+            match self.stream(&mut capture) {
+                Ok(Closed::Ended) => break,
+                Ok(Closed::Reconfigured) => {}
+                Err(error) => {
+                    self.set_condition(State::Fault, format!("{error:#}"));
+                    match self.changes.recv_timeout(RETRY) {
+                        Ok(config) => self.config = config,
+                        Err(RecvTimeoutError::Timeout) => {}
+                        Err(RecvTimeoutError::Disconnected) => break,
+                    }
+                }
+            }
+        }
+        self.newest.end();
+    }
+
+    fn set_condition(&self, state: State, cause: String) {
+        lock(&self.shared.seeing).camera = Some((state, cause));
+    }
+
+    fn stream(&mut self, capture: &mut Capture) -> Result<Closed> {
+        let mut camera = (self.open)(&self.config)?;
+        let silence = SILENCE.max(Duration::from_secs_f64(3.0 / self.config.fps));
+        let (mut heard_at, mut is_streaming) = (Instant::now(), false);
+        while !self.shared.is_stopping() {
+            if let Some(config) = self.changes.try_iter().last() {
+                self.config = config;
+                self.set_condition(State::Starting, "opening it with the new settings".into());
+                return Ok(Closed::Reconfigured);
+            }
+            match camera.read(capture, POLL)? {
+                Reading::Frame => {
+                    (heard_at, is_streaming) = (Instant::now(), true);
+                    let displaced = self.newest.put(capture);
+                    let mut seeing = lock(&self.shared.seeing);
+                    seeing.camera = None;
+                    seeing.frames.captured += 1;
+                    seeing.frames.skipped += u64::from(displaced);
+                }
+                Reading::Dropped => lock(&self.shared.seeing).frames.dropped += 1,
+                Reading::Timeout => {}
+                Reading::Ended => break,
+            }
+            const SILENT: &str = "no usable frame is coming: check the camera, its cable and the [camera] settings";
+            ensure!(heard_at.elapsed() < PATIENCE + silence, SILENT);
+            if is_streaming && heard_at.elapsed() > silence {
+                is_streaming = false;
+                self.set_condition(State::Fault, SILENT.into());
+            }
+        }
+        Ok(Closed::Ended)
+    }
+}

@@ -1,0 +1,267 @@
+//! Starts the threads, applies reloads, logs, and ends it all in bounded time.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender, SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use log::{debug, error, info};
+
+use super::actuator::{self, ToActuator};
+use super::camera::CameraThread;
+use super::journal::{self, Journal};
+use super::line::{self, ToLine};
+use super::newest::Newest;
+use super::vision::{Change, VisionThread, open_warm};
+use super::{Daemon, Handle, Notice, OpenCamera, POLL, QUEUE, Shared, State, Status, lock};
+use crate::camera::Capture;
+use crate::config::{CameraConfig, ClassifierConfig, Config};
+use crate::engine::SelfTestFailed;
+use crate::line::Record;
+use crate::vision::Vision;
+
+/// How long the actuator gets to end, and then the other threads together.
+const TIME_TO_END: Duration = Duration::from_secs(2);
+/// The niceness of the threads that time pulses, where the system allows it.
+const URGENT: i32 = -15;
+
+pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnMut(Record)) -> Result<Status> {
+    let Daemon { config, handle, notices, pulses } = daemon;
+    let (to_line, reports) = sync_channel(QUEUE);
+    let (its_config, its_line) = (config.clone(), to_line.clone());
+    let actuator = Worker::spawn("actuator", &handle, move |handle| {
+        make_urgent();
+        actuator::run(&handle.shared, its_config, &pulses, &its_line)
+    })?;
+    let mut supervisor = Supervisor {
+        config: config.clone(),
+        handle: handle.clone(),
+        to_line,
+        actuator: Some(actuator),
+        open_camera: Some(open_camera),
+        changes: None,
+        is_loading: false,
+        waiting: None,
+        workers: Vec::new(),
+    };
+    let line = Worker::spawn("line", &handle, move |handle| {
+        make_urgent();
+        line::run(&handle.shared, &config, &reports, &handle.notices);
+        Ok(())
+    })?;
+
+    let mut journal = Journal::new(Instant::now());
+    let mut journal_due = Instant::now();
+    let mut outcome = supervisor.load(supervisor.config.clone());
+    while outcome.is_ok() && !handle.shared.is_stopping() && !supervisor.has_fired_its_last() {
+        if Instant::now() >= journal_due {
+            journal.update(&handle.status(), Instant::now());
+            journal_due = Instant::now() + POLL;
+        }
+        match notices.recv_timeout(POLL) {
+            Ok(Notice::Fruit(record)) => {
+                debug!("{record:?}");
+                counted(record);
+            }
+            Ok(Notice::Reload(config)) => outcome = supervisor.reload(config),
+            Ok(Notice::Loaded(config, vision)) => outcome = supervisor.loaded(config, vision),
+            Err(_) => {}
+        }
+    }
+
+    let switched_off = supervisor.switch_off();
+    let deadline = Instant::now() + TIME_TO_END;
+    outcome = outcome.and(line.join(deadline));
+    for worker in supervisor.workers.drain(..) {
+        outcome = outcome.and(worker.join(deadline));
+    }
+    for notice in notices.try_iter() {
+        if let Notice::Fruit(record) = notice {
+            counted(record);
+        }
+    }
+    let status = handle.status();
+    journal.update(&status, Instant::now());
+    if supervisor.open_camera.is_none() {
+        journal::totals(&status);
+    }
+    if let (Err(_), Err(cause)) = (&switched_off, &outcome) {
+        error!("{cause:#}");
+    }
+    switched_off.and(outcome).map(|()| status)
+}
+
+fn make_urgent() {
+    // On Linux this takes the calling thread alone. Without the privilege, pulses are only less exact.
+    let _ = rustix::process::setpriority_process(None, URGENT);
+}
+
+struct Supervisor {
+    config: Arc<Config>,
+    handle: Handle,
+    to_line: SyncSender<ToLine>,
+    actuator: Option<Worker>,
+    /// Until the first networks have loaded. The camera starts only then, so that no recording is wasted.
+    open_camera: Option<OpenCamera>,
+    changes: Option<(Sender<CameraConfig>, Sender<Change>)>,
+    is_loading: bool,
+    /// A reload that came while networks were loading.
+    waiting: Option<Arc<Config>>,
+    workers: Vec<Worker>,
+}
+
+impl Supervisor {
+    fn has_fired_its_last(&self) -> bool {
+        self.actuator.as_ref().is_none_or(|actuator| actuator.thread.is_finished())
+    }
+
+    /// Stops every thread, and waits for the actuator to have switched its outputs off.
+    fn switch_off(&mut self) -> Result<()> {
+        self.handle.stop();
+        self.changes = None;
+        let outcome = self.actuator.take().map_or(Ok(()), |actuator| actuator.join(Instant::now() + TIME_TO_END));
+        drop(self.to_line.try_send(ToLine::Stop));
+        outcome
+    }
+
+    /// Loads networks on a thread of their own, as it can take minutes.
+    fn load(&mut self, config: Arc<Config>) -> Result<()> {
+        self.is_loading = true;
+        let loader = Worker::spawn("loader", &self.handle, move |handle| {
+            let vision = open_warm(&config).map(Box::new);
+            drop(handle.notices.send(Notice::Loaded(config, vision)));
+            Ok(())
+        })?;
+        self.workers.retain(|worker| worker.name != "loader");
+        self.workers.push(loader);
+        Ok(())
+    }
+
+    fn reload(&mut self, config: Arc<Config>) -> Result<()> {
+        if self.is_loading {
+            self.waiting = Some(config);
+        } else if self.changes.is_none() || needs_new_networks(&self.config, &config) {
+            self.load(config)?;
+        } else {
+            self.apply(config, None);
+        }
+        Ok(())
+    }
+
+    fn loaded(&mut self, config: Arc<Config>, vision: Result<Box<Vision>>) -> Result<()> {
+        self.is_loading = false;
+        match vision {
+            Ok(vision) => {
+                info!("engine: {} is ready", vision.backend());
+                let mut seeing = lock(&self.handle.shared.seeing);
+                (seeing.engine, seeing.backend) = (None, Some(vision.backend()));
+                if self.changes.is_none() {
+                    seeing.camera = Some((State::Starting, "waiting for the first frame".into()));
+                }
+                drop(seeing);
+                match self.open_camera.take() {
+                    Some(open) => self.start_seeing(config, vision, open)?,
+                    None => self.apply(config, Some(vision)),
+                }
+            }
+            Err(cause) if self.changes.is_some() => error!("reload refused, the old settings stay: {cause:#}"),
+            // A restart would fail the same way, so the fault is held for someone to see.
+            Err(cause) if cause.is::<SelfTestFailed>() => {
+                lock(&self.handle.shared.seeing).engine = Some((State::Fault, format!("{cause:#}")));
+            }
+            Err(cause) => return Err(cause),
+        }
+        self.waiting.take().map_or(Ok(()), |config| self.reload(config))
+    }
+
+    fn start_seeing(&mut self, config: Arc<Config>, vision: Box<Vision>, open: OpenCamera) -> Result<()> {
+        self.configure_line(config.clone());
+        let newest = Arc::new(Newest::new(Capture::for_config(&config.camera)));
+        let ((to_camera, changes), (to_vision, vision_changes)) = (mpsc::channel(), mpsc::channel());
+        self.changes = Some((to_camera, to_vision));
+        let (frames, camera) = (newest.clone(), config.camera.clone());
+        let vision = VisionThread::new(config, vision, self.to_line.clone());
+        self.workers.push(Worker::spawn("vision", &self.handle, move |handle| {
+            vision.run(&handle.shared, &frames, &vision_changes).context("the engine failed while sorting")
+        })?);
+        self.workers.push(Worker::spawn("camera", &self.handle, move |handle| {
+            CameraThread { shared: &handle.shared, newest: &newest, open, config: camera, changes }.run();
+            Ok(())
+        })?);
+        Ok(())
+    }
+
+    /// A thread that does not take its message has ended, and the daemon with it.
+    fn apply(&mut self, config: Arc<Config>, vision: Option<Box<Vision>>) {
+        if let Some((to_camera, to_vision)) = &self.changes {
+            drop(to_vision.send((config.clone(), vision)));
+            if config.camera != self.config.camera {
+                drop(to_camera.send(config.camera.clone()));
+            }
+        }
+        self.configure_line(config);
+        info!("reloaded: the new settings are in use");
+    }
+
+    fn configure_line(&mut self, config: Arc<Config>) {
+        drop(self.handle.shared.actuator.send(ToActuator::Configure(config.clone())));
+        drop(self.to_line.send(ToLine::Configure(config.clone())));
+        self.config = config;
+    }
+}
+
+/// However the supervisor ends, by a panic too, the outputs go off before the process does.
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        drop(self.switch_off());
+    }
+}
+
+/// A file of the user's may have changed under its old name, so it is always read again.
+fn needs_new_networks(old: &Config, new: &Config) -> bool {
+    let has_files =
+        new.detector.model.is_some() || new.classifier.model.is_some() || new.classifier.references.is_some();
+    let classifier = ClassifierConfig { threshold: old.classifier.threshold, ..new.classifier.clone() };
+    has_files || (&old.engine, &old.detector, &old.classifier) != (&new.engine, &new.detector, &classifier)
+}
+
+/// A thread whose error or panic stops the daemon.
+struct Worker {
+    name: &'static str,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl Worker {
+    fn spawn(
+        name: &'static str,
+        handle: &Handle,
+        work: impl FnOnce(&Handle) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        struct StopOnPanic<'a>(&'a Shared);
+        impl Drop for StopOnPanic<'_> {
+            fn drop(&mut self) {
+                if thread::panicking() {
+                    self.0.stop();
+                }
+            }
+        }
+        let handle = handle.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            let _guard = StopOnPanic(&handle.shared);
+            work(&handle).inspect_err(|_| handle.stop())
+        });
+        Ok(Self { name, thread: thread.with_context(|| format!("cannot start the {name} thread"))? })
+    }
+
+    fn join(self, deadline: Instant) -> Result<()> {
+        while !self.thread.is_finished() {
+            match self.name {
+                _ if Instant::now() < deadline => thread::sleep(Duration::from_millis(1)),
+                "loader" => return Ok(()),
+                name => bail!("the {name} thread is stuck"),
+            }
+        }
+        self.thread.join().unwrap_or_else(|_| Err(anyhow!("the {} thread panicked", self.name)))
+    }
+}

@@ -1,0 +1,165 @@
+//! The vision thread: detects, tracks, scores the views that are worth it, and times each frame.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::line::ToLine;
+use super::newest::{Newest, Taken};
+use super::{POLL, Shared, Stages, lock};
+use crate::camera::Capture;
+use crate::config::Config;
+use crate::frame::Rect;
+use crate::line::{Budget, Motion, Overrun, Report, Sighting, Tracker, USUAL_FRUIT};
+use crate::vision::{Detection, JUDGED_CLASS, Vision};
+
+/// An overrun is reported until frames have kept within the budget for this long.
+const OVERRUN_HOLD: Duration = Duration::from_secs(2);
+
+/// Opens the networks for sorting, and runs them on a frame like the camera's: a first run is slow.
+pub fn open_warm(config: &Config) -> Result<Vision> {
+    let mut vision = Vision::open(config)?;
+    ensure!(
+        vision.judged_class().is_some(),
+        "the detector has no class named \"{JUDGED_CLASS}\", so no fruit would be judged: its classes are {}; \
+         change detector.model",
+        vision.classes().join(", ")
+    );
+    let capture = Capture::for_config(&config.camera);
+    let picture = config.camera.size().bounds();
+    let fruit = Rect::around(picture.centre(), glam::Vec2::splat(picture.extent().min_element() / 4.0));
+    vision.load(&capture.frame())?;
+    vision.detect(&mut Vec::new())?;
+    vision.score(std::iter::repeat_n(fruit, vision.models().batch + 1), &mut Vec::new())?;
+    Ok(vision)
+}
+
+/// New settings, and new networks if they need them.
+pub(super) type Change = (Arc<Config>, Option<Box<Vision>>);
+
+pub(super) struct VisionThread {
+    config: Arc<Config>,
+    vision: Box<Vision>,
+    line: SyncSender<ToLine>,
+    tracker: Tracker,
+    budget: Budget,
+    detections: Vec<Detection>,
+    sightings: Vec<Sighting>,
+    scores: Vec<f32>,
+    last_exposure: Option<Instant>,
+    overrun_until: Instant,
+}
+
+/// The line thread ends early only when the daemon is stopping, so a failed send needs no answer.
+fn reporter(line: &SyncSender<ToLine>) -> impl FnMut(Report) {
+    move |report| drop(line.send(ToLine::Report(report)))
+}
+
+impl VisionThread {
+    pub(super) fn new(config: Arc<Config>, vision: Box<Vision>, line: SyncSender<ToLine>) -> Self {
+        let now = Instant::now();
+        Self {
+            tracker: Tracker::new(&config, Motion::steady(now, config.belt.speed_mm_s)),
+            budget: Budget::new(&config),
+            config,
+            vision,
+            line,
+            detections: Vec::with_capacity(USUAL_FRUIT),
+            sightings: Vec::with_capacity(USUAL_FRUIT),
+            scores: Vec::with_capacity(USUAL_FRUIT),
+            last_exposure: None,
+            overrun_until: now,
+        }
+    }
+
+    pub(super) fn run(mut self, shared: &Shared, newest: &Newest, changes: &Receiver<Change>) -> Result<()> {
+        let mut capture = Capture::for_config(&self.config.camera);
+        while !shared.is_stopping() {
+            let taken = newest.take(&mut capture, POLL);
+            changes.try_iter().for_each(|change| self.apply(change));
+            match taken {
+                // One frame of the old size may follow a reload.
+                Taken::Frame if capture.frame().size() != self.config.camera.size() => {}
+                Taken::Frame => {
+                    let took = self.sort(&capture)?;
+                    self.account(shared, capture.exposed_at, &took);
+                }
+                Taken::Nothing => self.coast(),
+                Taken::Ended => break,
+            }
+        }
+        self.tracker.finish(reporter(&self.line));
+        drop(self.line.send(ToLine::NoMoreFruit));
+        Ok(())
+    }
+
+    fn apply(&mut self, (config, vision): Change) {
+        self.tracker.configure(&config);
+        drop(self.line.send(ToLine::Motion(self.tracker.motion())));
+        self.budget = Budget::new(&config);
+        self.config = config;
+        if let Some(vision) = vision {
+            self.vision = vision;
+        }
+    }
+
+    /// A frame may still come that was exposed as long ago as the budget allows, but no longer.
+    fn coast(&mut self) {
+        let oldest = Duration::from_secs_f64((self.config.budget.limit_ms + self.config.camera.latency_ms) / 1000.0);
+        if let Some(time) = Instant::now().checked_sub(oldest + Duration::from_secs_f64(1.0 / self.config.camera.fps)) {
+            self.tracker.coast(time, reporter(&self.line));
+        }
+    }
+
+    fn sort(&mut self, capture: &Capture) -> Result<Stages<Duration>> {
+        let Self { vision, tracker, detections, sightings, scores, line, .. } = self;
+        let taken_at = Instant::now();
+        vision.load(&capture.frame())?;
+        vision.detect(detections)?;
+        let detected_at = Instant::now();
+
+        let (picture, red) = (tracker.picture(), vision.judged_class());
+        sightings.clear();
+        sightings.extend(
+            detections.iter().map(|found| picture.sighting(found.rect, Some(found.class) == red, found.confidence)),
+        );
+        tracker.observe(capture.exposed_at, sightings);
+        drop(line.send(ToLine::Motion(tracker.motion())));
+        let tracked_at = Instant::now();
+
+        vision.score(tracker.wanted().map(|index| detections[index].rect), scores)?;
+        tracker.add_scores(scores);
+        tracker.reports(reporter(line));
+        let judged_at = Instant::now();
+        Ok(Stages {
+            wait: taken_at - capture.exposed_at,
+            detect: detected_at - taken_at,
+            track: tracked_at - detected_at,
+            classify: judged_at - tracked_at,
+            total: judged_at - capture.exposed_at,
+        })
+    }
+
+    fn account(&mut self, shared: &Shared, exposed_at: Instant, took: &Stages<Duration>) {
+        let gap = self.last_exposure.replace(exposed_at).map_or(Duration::ZERO, |last| exposed_at - last);
+        // Time without frames is the camera's fault, and is reported as such.
+        let gap = gap.min(Duration::from_secs_f64(1.0 / self.config.camera.fps) + took.total - took.wait);
+        let speed_mm_s = self.tracker.motion().speed_mm_s;
+        let overrun = self.budget.grade(took.total.as_secs_f64() * 1000.0, gap.as_secs_f64() * 1000.0, speed_mm_s);
+        let now = Instant::now();
+        let mut seeing = lock(&shared.seeing);
+        seeing.timing.record(took);
+        seeing.speed_mm_s = speed_mm_s;
+        match overrun {
+            Some(overrun) if overrun.is_fault() => seeing.frames.over_budget += 1,
+            Some(_) => seeing.frames.over_warning += 1,
+            None => {}
+        }
+        let gravity = |overrun: Option<Overrun>| overrun.map(|overrun| overrun.is_fault());
+        if gravity(overrun) >= gravity(seeing.overrun) || now >= self.overrun_until {
+            (seeing.overrun, self.overrun_until) = (overrun, now + OVERRUN_HOLD);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Every fruit ends in exactly one count.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::FruitId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Judgement {
+    Intact,
+    Cracked,
+    Green,
+    /// Red, but with no view good enough to score.
+    Unjudged,
+}
+
+/// Why a fruit that was to be rejected got no pulse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Miss {
+    /// It had passed the nozzle before the pulse could be sent.
+    Late,
+    /// Its centre was in no lane.
+    NoLane,
+    /// The board could not be reached.
+    Actuator,
+    /// The belt's motion went unseen for longer than the fruit's travel takes.
+    BeltUnknown,
+    /// The daemon stopped while it was on its way.
+    Stopped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Passed,
+    Rejected,
+    Missed(Miss),
+}
+
+/// The last word on one fruit.
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    pub fruit: FruitId,
+    /// An index into the configured lanes.
+    pub lane: Option<usize>,
+    pub judgement: Judgement,
+    pub score: Option<f32>,
+    pub views: u32,
+    pub diameter_mm: f64,
+    /// When its centre passed the picture's centre.
+    pub crossed_at: std::time::Instant,
+    pub fate: Fate,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Misses {
+    pub late: u64,
+    pub no_lane: u64,
+    pub actuator: u64,
+    pub belt_unknown: u64,
+    pub stopped: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Ledger {
+    /// The sum of `passed`, `rejected` and `missed`.
+    pub fruit: u64,
+    pub passed: u64,
+    pub rejected: u64,
+    pub missed: u64,
+    pub missed_because: Misses,
+    /// The same fruit again, by judgement.
+    pub intact: u64,
+    pub cracked: u64,
+    pub green: u64,
+    pub unjudged: u64,
+}
+
+impl Ledger {
+    pub(super) fn count(&mut self, record: &Record) {
+        self.fruit += 1;
+        *match record.judgement {
+            Judgement::Intact => &mut self.intact,
+            Judgement::Cracked => &mut self.cracked,
+            Judgement::Green => &mut self.green,
+            Judgement::Unjudged => &mut self.unjudged,
+        } += 1;
+        match record.fate {
+            Fate::Passed => self.passed += 1,
+            Fate::Rejected => self.rejected += 1,
+            Fate::Missed(miss) => {
+                self.missed += 1;
+                *match miss {
+                    Miss::Late => &mut self.missed_because.late,
+                    Miss::NoLane => &mut self.missed_because.no_lane,
+                    Miss::Actuator => &mut self.missed_because.actuator,
+                    Miss::BeltUnknown => &mut self.missed_because.belt_unknown,
+                    Miss::Stopped => &mut self.missed_because.stopped,
+                } += 1;
+            }
+        }
+    }
+}
+
+impl fmt::Display for Ledger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { fruit, passed, rejected, missed, missed_because: because, .. } = self;
+        write!(f, "{fruit} fruit: {passed} passed, {rejected} rejected, {missed} missed")?;
+        let reasons = [
+            (because.late, "too late"),
+            (because.no_lane, "in no lane"),
+            (because.actuator, "with the board out of reach"),
+            (because.belt_unknown, "with the belt's motion unknown"),
+            (because.stopped, "on their way at the stop"),
+        ];
+        let reasons: Vec<_> =
+            reasons.iter().filter(|(count, _)| *count > 0).map(|(n, why)| format!("{n} {why}")).collect();
+        if reasons.is_empty() { Ok(()) } else { write!(f, " ({})", reasons.join(", ")) }
+    }
+}
