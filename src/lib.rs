@@ -4,6 +4,8 @@
 
 pub mod actuator;
 
+pub mod bench;
+
 pub mod camera;
 
 pub mod cli;
@@ -13,6 +15,8 @@ pub mod config;
 pub mod daemon;
 
 pub mod engine;
+
+pub mod eval;
 
 pub mod frame;
 

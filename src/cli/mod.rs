@@ -1,5 +1,9 @@
 //! The command line: one file a command.
 
+mod bench;
+mod enrol;
+mod eval;
+mod inspect;
 mod run;
 
 use std::path::PathBuf;
@@ -45,6 +49,14 @@ impl Common {
 enum Command {
     /// Sorts fruit: the daemon. SIGHUP reloads the configuration
     Run,
+    /// Judges photographs, or folders of them
+    Inspect(inspect::Args),
+    /// Teaches the classifier from a few photographs a class
+    Enrol(enrol::Args),
+    /// Measures the models on labelled photographs
+    Eval(eval::Args),
+    /// Times each stage of a 1280x720 frame with 8 red fruit
+    Bench(bench::Args),
 }
 
 /// A mistake in how a command was called. It exits with status 2.
@@ -82,5 +94,9 @@ pub fn main() -> ExitCode {
 fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Run => run::run(common),
+        Command::Inspect(args) => inspect::run(&common, args),
+        Command::Enrol(args) => enrol::run(&common, args),
+        Command::Eval(args) => eval::run(&common, args),
+        Command::Bench(args) => bench::run(&common, args),
     }
 }

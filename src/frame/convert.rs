@@ -1,6 +1,10 @@
-//! Any pixel format to RGB.
+//! Any pixel format to RGB, and RGB to what most cameras send.
 
-use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvError, YuvPackedImage, YuvRange, YuvStandardMatrix};
+use image::RgbImage;
+use yuv::{
+    YuvBiPlanarImage, YuvChromaSubsampling, YuvConversionMode, YuvError, YuvPackedImage, YuvPlanarImageMut, YuvRange,
+    YuvStandardMatrix,
+};
 
 use super::{Frame, PixelFormat, Size};
 
@@ -25,4 +29,12 @@ pub(super) fn to_rgb(frame: &Frame, rgb: &mut [u8]) -> Result<(), YuvError> {
             Ok(())
         }
     }
+}
+
+/// The picture's width must be even.
+pub fn to_yuyv(picture: &RgbImage) -> Result<Vec<u8>, YuvError> {
+    let mut planes = YuvPlanarImageMut::alloc(picture.width(), picture.height(), YuvChromaSubsampling::Yuv422);
+    yuv::rgb_to_yuv422(&mut planes, picture, picture.width() * 3, RANGE, MATRIX, YuvConversionMode::Balanced)?;
+    let pairs = planes.y_plane.borrow().chunks_exact(2).zip(planes.u_plane.borrow()).zip(planes.v_plane.borrow());
+    Ok(pairs.flat_map(|((y, &u), &v)| [y[0], u, y[1], v]).collect())
 }

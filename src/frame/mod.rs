@@ -1,11 +1,15 @@
 //! Pictures: pixel formats, boxes, and the one resampler for letterbox and crop.
 
+mod ahead;
+pub mod annotate;
 mod convert;
 mod geometry;
 pub mod photo;
 mod placement;
 mod resample;
 
+pub use ahead::ahead;
+pub use convert::to_yuyv;
 pub use geometry::{Rect, Size};
 pub use placement::{PADDING_GREY, Placement, Window};
 pub use resample::Resampler;

@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 use walkdir::{DirEntry, WalkDir};
 
+use super::ahead;
+
 /// Reads a photograph and turns it upright.
 pub fn read(path: &Path) -> Result<RgbImage> {
     let decode = || -> Result<RgbImage> {
@@ -16,6 +18,11 @@ pub fn read(path: &Path) -> Result<RgbImage> {
         Ok(photo.into_rgb8())
     };
     decode().with_context(|| format!("cannot read {} as a JPEG, PNG, BMP, TIFF or WebP picture", path.display()))
+}
+
+/// Reads photographs on every core, and yields them in order.
+pub fn read_each(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = Result<RgbImage>> {
+    ahead(paths, |path| read(&path))
 }
 
 /// Every photograph in a folder and below it, in the order of their names and numbers.

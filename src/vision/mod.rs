@@ -1,16 +1,21 @@
 //! Finds each fruit and judges it. The daemon and every command see through this one pipeline.
 
+pub mod class_names;
+pub mod crops;
 mod detector;
-mod references;
+pub mod references;
 
 pub use detector::Detection;
 pub use references::References;
 
-use anyhow::{Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use image::RgbImage;
 use serde::Serialize;
 
 use crate::config::{Backend, Config};
-use crate::engine::{self, Engine, Models};
+use crate::engine::{self, Engine, Model, Models};
 use crate::frame::{Frame, Placement, Rect, Size};
 use detector::Decoder;
 
@@ -30,6 +35,12 @@ impl Verdict {
     }
 }
 
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// A fruit in one picture. Only fruit of the judged class has a score.
 #[derive(Clone, Copy, Debug)]
 pub struct Fruit {
@@ -42,7 +53,7 @@ pub struct Vision {
     engine: Box<dyn Engine>,
     models: Models,
     decoder: Decoder,
-    references: References,
+    references: Option<Arc<References>>,
     frame: Size,
     crops: Vec<Placement>,
     detections: Vec<Detection>,
@@ -51,18 +62,38 @@ pub struct Vision {
 
 impl Vision {
     pub fn open(config: &Config) -> Result<Self> {
+        let mut vision = Self::open_untaught(config)?;
+        vision.references = Some(Arc::new(vision.read_references(config)?));
+        Ok(vision)
+    }
+
+    /// Without references, which a new classifier does not have yet. It detects and embeds, but cannot score.
+    pub fn open_untaught(config: &Config) -> Result<Self> {
         let models = Models::read(&config.detector, &config.classifier)?;
-        let references = References::read(config.classifier.references.as_deref(), &models.classifier)?;
-        Ok(Self {
+        let mut vision = Self {
             decoder: Decoder::new(&models.detector, &config.detector)?,
             engine: engine::open(&config.engine, &models)?,
-            references,
+            references: None,
             frame: Size::default(),
             crops: Vec::with_capacity(models.batch),
             detections: Vec::new(),
             scores: Vec::new(),
             models,
-        })
+        };
+        // Only its answer shows a detector's layout, and a wrong one must be refused before any sorting.
+        vision.load(&Frame::from(&vision.blank()))?;
+        vision.detect(&mut Vec::new())?;
+        Ok(vision)
+    }
+
+    /// The references that the configuration names, if they suit this classifier.
+    pub fn read_references(&mut self, config: &Config) -> Result<References> {
+        let length = self.embed_crop(&self.blank())?.len();
+        References::read(config.classifier.references.as_deref(), &self.models.classifier, length)
+    }
+
+    fn blank(&self) -> RgbImage {
+        RgbImage::new(self.models.crop.width, self.models.crop.height)
     }
 
     pub fn backend(&self) -> Backend {
@@ -83,6 +114,18 @@ impl Vision {
         self.classes().iter().position(|name| name.eq_ignore_ascii_case(JUDGED_CLASS))
     }
 
+    /// [`Self::judged_class`], for work that is pointless without it.
+    pub fn require_judged_class(&self) -> Result<usize> {
+        self.judged_class().with_context(|| {
+            format!(
+                "{} has no class named {JUDGED_CLASS}, so no fruit would be judged: set detector.model to one \
+                 that has it. Its classes are {}",
+                self.models.detector.origin,
+                self.classes().join(", ")
+            )
+        })
+    }
+
     /// Takes the frame that `detect`, `embed` and `score` read.
     pub fn load(&mut self, frame: &Frame) -> Result<()> {
         self.frame = frame.size();
@@ -92,15 +135,13 @@ impl Vision {
     /// Replaces `found` with the fruit in the loaded frame, the most confident first.
     pub fn detect(&mut self, found: &mut Vec<Detection>) -> Result<()> {
         let letterbox = Placement::letterbox(self.frame, self.models.detector_input(self.frame));
-        self.decoder.decode(self.engine.detect(&letterbox)?, &letterbox, found)
+        let output = self.engine.detect(&letterbox)?;
+        ensure_numbers(output.values, &self.models.detector)?;
+        self.decoder.decode(output, &letterbox, found)
     }
 
     /// Hands each box's embedding to `each`, in order, in as many batches as it takes.
-    pub fn embed(
-        &mut self,
-        boxes: impl IntoIterator<Item = Rect>,
-        mut each: impl FnMut(&[f32], &References),
-    ) -> Result<()> {
+    pub fn embed(&mut self, boxes: impl IntoIterator<Item = Rect>, mut each: impl FnMut(&[f32])) -> Result<()> {
         let (frame, input) = (self.frame, self.models.crop);
         let mut crops = boxes.into_iter().map(|fruit| Placement::crop(frame, fruit, input)).fuse();
         loop {
@@ -110,21 +151,32 @@ impl Vision {
                 return Ok(());
             }
             let embeddings = self.engine.embed(&self.crops)?;
-            ensure!(
-                embeddings.iter().all(|value| value.is_finite()),
-                "{} answered with values that are not numbers",
-                self.models.classifier.origin
-            );
-            for embedding in embeddings.chunks_exact(embeddings.len() / self.crops.len()) {
-                each(embedding, &self.references);
-            }
+            ensure_numbers(embeddings, &self.models.classifier)?;
+            embeddings.chunks_exact(embeddings.len() / self.crops.len()).for_each(&mut each);
         }
+    }
+
+    /// Embeds a picture that is a crop already, such as [`crops::cut`] gives. It becomes the loaded frame.
+    pub fn embed_crop(&mut self, crop: &RgbImage) -> Result<&[f32]> {
+        self.load(&Frame::from(crop))?;
+        let embedding = self.engine.embed(&[Placement::letterbox(self.frame, self.models.crop)])?;
+        ensure_numbers(embedding, &self.models.classifier)?;
+        Ok(embedding)
     }
 
     /// Replaces `scores` with one score a box. Higher is more likely cracked.
     pub fn score(&mut self, boxes: impl IntoIterator<Item = Rect>, scores: &mut Vec<f32>) -> Result<()> {
         scores.clear();
-        self.embed(boxes, |embedding, references| scores.push(references.score(embedding)))
+        let references = self.references()?;
+        self.embed(boxes, |embedding| scores.push(references.score(embedding)))
+    }
+
+    pub fn score_crop(&mut self, crop: &RgbImage) -> Result<f32> {
+        Ok(self.references()?.score(self.embed_crop(crop)?))
+    }
+
+    fn references(&self) -> Result<Arc<References>> {
+        self.references.clone().context("the classifier was opened without references")
     }
 
     /// The whole pipeline on one picture. Replaces `fruit`.
@@ -146,4 +198,11 @@ impl Vision {
         (self.detections, self.scores) = (detections, scores);
         Ok(())
     }
+}
+
+/// NaN loses every comparison, so it would pass for an empty belt or a sound fruit.
+fn ensure_numbers(answer: &[f32], model: &Model) -> Result<()> {
+    let sound = answer.iter().fold(!answer.is_empty(), |sound, value| sound & value.is_finite());
+    ensure!(sound, "{} answered with values that are not numbers: export it again, in FP32", model.origin);
+    Ok(())
 }
