@@ -14,6 +14,7 @@ from torch import Tensor, nn
 OPSET = 17
 # Smaller tensors hold biases and constants: little to save, and precision to lose.
 SMALLEST_HALVED = 1024
+HALF_SUFFIX = ".half"
 
 
 def store_weights_as_halves(model: onnx.ModelProto) -> None:
@@ -21,7 +22,7 @@ def store_weights_as_halves(model: onnx.ModelProto) -> None:
     for weights in model.graph.initializer:
         values = numpy_helper.to_array(weights)
         if values.dtype == np.float32 and values.size >= SMALLEST_HALVED:
-            name, half_name = weights.name, weights.name + ".half"
+            name, half_name = weights.name, weights.name + HALF_SUFFIX
             weights.CopyFrom(numpy_helper.from_array(values.astype(np.float16), half_name))
             model.graph.node.insert(0, helper.make_node("Cast", [half_name], [name], to=TensorProto.FLOAT))
 

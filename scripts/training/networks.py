@@ -9,6 +9,7 @@ from torch.nn import functional
 
 DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 STRIDES = (8, 16, 32)
+LOCAL_FEATURES = 256
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Sequential:
@@ -75,7 +76,8 @@ class Detector(nn.Module):
             ones = torch.ones_like(answer[0, 0])
             centres.append((torch.stack([ones.cumsum(1), ones.cumsum(0)]).flatten(1) - 0.5) * STRIDES[level])
             cells = answer.flatten(2)
-            reaches.append(functional.softplus(cells[:, :4]) * (STRIDES[level] * 1.5))
+            # A reach may be a little negative: a tiny fruit can lie between the cells' centres.
+            reaches.append((functional.softplus(cells[:, :4]) * 1.5 - 0.5) * STRIDES[level])
             logits.append(cells[:, 4:])
         centre, reach = torch.cat(centres, 1), torch.cat(reaches, 2)
         return centre, torch.cat([centre - reach[:, :2], centre + reach[:, 2:]], 1), torch.cat(logits, 2)
@@ -95,9 +97,13 @@ class Embedder(nn.Module):
     def __init__(self, backbone: str = DEFAULT_BACKBONE, stride: int = 16, length: int = 128, pretrained: bool = True):
         super().__init__()
         self.backbone = Backbone(backbone, (stride,), pretrained)
-        self.widen = conv_block(self.backbone.channels[0], 256)
+        self.widen = conv_block(self.backbone.channels[0], LOCAL_FEATURES)
         self.head = nn.Sequential(
-            nn.Linear(512, 256), nn.BatchNorm1d(256), nn.ReLU(inplace=True), nn.Dropout(0.2), nn.Linear(256, length)
+            nn.Linear(2 * LOCAL_FEATURES, 256),
+            nn.BatchNorm1d(256),
+            nn.ReLU(inplace=True),
+            nn.Dropout(0.2),
+            nn.Linear(256, length),
         )
 
     def describe(self, crops: Tensor) -> tuple[Tensor, Tensor]:

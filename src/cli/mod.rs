@@ -5,6 +5,7 @@ mod enrol;
 mod eval;
 mod inspect;
 mod run;
+mod synth;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -57,6 +58,8 @@ enum Command {
     Eval(eval::Args),
     /// Times each stage of a 1280x720 frame with 8 red fruit
     Bench(bench::Args),
+    /// Makes labelled training pictures: scenes for the detector, or crops for the classifier
+    Synth(synth::Args),
 }
 
 /// A mistake in how a command was called. It exits with status 2.
@@ -98,5 +101,6 @@ fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
         Command::Enrol(args) => enrol::run(&common, args),
         Command::Eval(args) => eval::run(&common, args),
         Command::Bench(args) => bench::run(&common, args),
+        Command::Synth(args) => synth::run(&common, args),
     }
 }

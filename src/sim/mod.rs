@@ -1,3 +1,4 @@
 //! Pictures of fruit that never existed: training scenes and the virtual conveyor.
 
 pub mod draw;
+pub mod synth;

@@ -94,7 +94,7 @@ impl Look {
 
     fn half_width(&self, dice: &mut Dice) -> f32 {
         match self.wound {
-            Wound::Flesh => dice.scale(0.018, 0.2),
+            Wound::Flesh => dice.scale(0.028, 0.27),
             Wound::Slit => dice.scale(0.008, 0.05),
             Wound::Cork => dice.scale(0.012, 0.13),
             Wound::Zipper => dice.scale(0.007, 0.02),
@@ -165,7 +165,7 @@ impl Crack {
             share if stem_in_view && share < 0.55 => {
                 (&[(Cork, 5.0), (Hairline, 1.5), (Slit, 1.5), (Flesh, 3.0)], Self::rays)
             }
-            _ => (&[(Flesh, 10.0), (Slit, 2.5), (Cork, 4.0), (Zipper, 1.3), (Hairline, 0.7)], Self::splits),
+            _ => (&[(Flesh, 13.0), (Slit, 2.5), (Cork, 4.0), (Zipper, 1.3), (Hairline, 0.7)], Self::splits),
         };
         let wound = dice.weighted(wounds);
         let look = Look::random(dice, wound);
@@ -190,7 +190,7 @@ impl Crack {
                     _ => dice.on_sphere(-1.0),
                 };
                 let half_length =
-                    if index > 0 && forked { start.angle_between(middle).max(0.1) } else { dice.scale(0.3, 1.7) };
+                    if index > 0 && forked { start.angle_between(middle).max(0.1) } else { dice.between(0.3, 1.7) };
                 let (half_width, bend) = (look.half_width(dice), dice.about(0.7));
                 let side = start.cross(towards).normalize_or(start.any_orthonormal_vector());
                 let centre = side * bend.cos() + start * bend.sin();

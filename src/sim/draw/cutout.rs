@@ -25,8 +25,8 @@ pub struct Cutout {
     pub(super) outline: Outline,
     /// The skin's median hue, saturation and value.
     pub(super) tone: Vec3,
-    /// Nothing but skin shows inside the outline.
-    pub(super) bare: bool,
+    /// The share of it that is not skin: leaves, sepals, glare.
+    covered: f32,
 }
 
 impl Cutout {
@@ -51,15 +51,25 @@ impl Cutout {
             (width.min(height) >= 12).then(|| imageops::resize(level, width, height, FilterType::Triangle))
         };
         let levels = std::iter::successors(Some(patch), halve).collect();
-        let mut cutout = Self { levels, centre, radius_px, outline, tone: to_hsv(typical), bare: false };
+        let mut cutout = Self { levels, centre, radius_px, outline, tone: to_hsv(typical), covered: 0.0 };
         let covered = inner.iter().filter(|&&colour| cutout.skin_share(to_hsv(colour)) < 0.5).count();
-        cutout.bare = covered * 25 < inner.len();
+        cutout.covered = covered as f32 / inner.len() as f32;
         cutout
     }
 
     /// The fruit's radius in the photograph. Drawn larger, it is blurred.
     pub fn radius_px(&self) -> f32 {
         self.radius_px
+    }
+
+    /// Whether nothing but skin shows inside the outline.
+    pub fn is_bare(&self) -> bool {
+        self.covered < 0.04
+    }
+
+    /// Whether enough skin shows to recolour it, crack it or move it to another background.
+    pub fn is_mostly_skin(&self) -> bool {
+        self.covered < 0.22
     }
 
     /// The colour at `offset` radii from the centre, for a fruit drawn `radius_px` large.

@@ -241,7 +241,7 @@ impl Photo {
         let cutout = &self.cutout;
         let seen = cutout.colour(offset, radius_px);
         let tone = to_hsv(seen);
-        let bare = if cutout.bare { 1.0 } else { cutout.skin_share(tone) };
+        let bare = if cutout.is_bare() { 1.0 } else { cutout.skin_share(tone) };
         let wanted = self.tone.unwrap_or(cutout.tone);
         let hue = wanted.x + (tone.x - cutout.tone.x).clamp(-20.0, 30.0) * 0.7;
         let saturation = tone.y * wanted.y / cutout.tone.y.max(0.1);

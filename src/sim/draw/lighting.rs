@@ -56,15 +56,15 @@ impl Lighting {
         let lamps = dice.weighted(&[(0, 0.7), (1, 4.0), (2, 3.0), (3, 1.5), (5, 1.0)]);
         let lamp = |index, dice: &mut Dice| {
             let middle = if index == 0 { (key + Vec3::Z).normalize() } else { dice.on_sphere(0.45) };
-            let softness = dice.between(0.25, 1.0);
+            let softness = dice.between(0.3, 1.0);
             let towards = dice.heading().extend(0.0);
             let (half_width, band) = match dice.between(0.0, 1.0) {
-                ..0.55 => {
+                ..0.66 => {
                     let half_width = dice.scale(0.035, 0.28);
-                    (half_width, Band::straight(middle, towards, half_width * dice.between(1.4, 2.8), half_width * 2.5))
+                    (half_width, Band::straight(middle, towards, half_width * dice.between(1.8, 3.4), half_width * 2.5))
                 }
-                ..0.9 => {
-                    let half_width = dice.scale(0.022, 0.09);
+                ..0.94 => {
+                    let half_width = dice.scale(0.026, 0.1);
                     (half_width, Band::straight(middle, towards, dice.between(0.2, 0.8), half_width * 2.5))
                 }
                 _ => {
@@ -105,10 +105,11 @@ impl Lighting {
         let mirrored = self.glare.iter().filter_map(|glare| {
             let at = glare.band.locate(normal)?;
             let across = at.y.abs() / glare.half_width;
-            let along = ramp(1.0, 1.0 - (2.0 * glare.half_width / glare.band.half_length).min(1.0), at.x.abs());
-            let core = ramp(1.0 + glare.softness, 1.0 - glare.softness, across + 1.8 * (1.0 - along).powi(2));
+            let end = (2.0 * glare.half_width).min(glare.band.half_length);
+            let into_end = (1.0 - (1.0 - at.x.abs()) * glare.band.half_length / end).max(0.0);
+            let core = ramp(1.0 + glare.softness, 1.0 - glare.softness, across.hypot(2.0 * into_end));
             let bars = ramp(-1.1, -0.2, (at.x * glare.breaks).cos());
-            Some(glare.strength * (core * bars + 0.12 * along * ramp(2.5, 0.0, across)))
+            Some(glare.strength * (core * bars + 0.15 * ramp(2.2, 0.0, across.hypot(2.2 * into_end))))
         });
         let grazing = self.sheen * (1.0 - normal.z).powi(2);
         matte.lerp(self.glare_colour, (shine * (mirrored.sum::<f32>() + grazing)).min(1.0))

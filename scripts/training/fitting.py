@@ -1,0 +1,132 @@
+"""The training loop that both networks share: phases, early stopping and resuming."""
+
+import argparse
+import copy
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from .networks import DEFAULT_BACKBONE
+
+CHECKS_PER_PHASE = 10
+# A phase ends early after this many checks with no better validation loss.
+PATIENCE = 5
+WARM_UP_SHARE = 0.04
+
+
+@dataclass
+class Phase:
+    name: str
+    # Of the whole run's steps.
+    share: float
+    learning_rate: float
+    batch_loss: Callable[[], Tensor]
+    validation_loss: Callable[[], float]
+    frozen: nn.Module | None = None
+
+
+def add_arguments(parser: argparse.ArgumentParser, steps: int, batch: int) -> None:
+    parser.add_argument("--out", type=Path, required=True, help="the ONNX file; its checkpoint goes beside it")
+    parser.add_argument(
+        "--start", type=Path, help="an ONNX file from these scripts to fine-tune, such as a shipped one"
+    )
+    parser.add_argument("--backbone", default=DEFAULT_BACKBONE, help="a timm name (default: %(default)s)")
+    parser.add_argument("--steps", type=int, default=steps, help="over all phases (default: %(default)s)")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="shortens the schedule to end in this time")
+    parser.add_argument("--batch", type=int, default=batch, help="pictures a step (default: %(default)s)")
+    parser.add_argument("--rate", type=float, default=1.0, help="multiplies every learning rate")
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def choose_device(seed: int) -> torch.device:
+    torch.manual_seed(seed)
+    torch.backends.cudnn.benchmark = True
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda")
+
+
+def fit(network: nn.Module, phases: list[Phase], arguments: argparse.Namespace) -> None:
+    """Leaves the last phase's best weights in `network`. Run again, it goes on from its checkpoint."""
+    checkpoint: Path = arguments.out.with_suffix(".checkpoint")
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
+    state: dict[str, Any] = {"phase": 0}
+    if checkpoint.exists():
+        state = torch.load(checkpoint, map_location="cpu")
+        network.load_state_dict(state["network"])
+        # Otherwise it would see the batches of its first steps again.
+        torch.manual_seed(arguments.seed + 1 + state.get("step", 0))
+        print(f"Resuming from {checkpoint}; delete it to start afresh")
+
+    def save() -> None:
+        torch.save({**state, "network": network.state_dict()}, checkpoint.with_suffix(".saving"))
+        checkpoint.with_suffix(".saving").replace(checkpoint)
+
+    for index, phase in list(enumerate(phases))[state["phase"] :]:
+        share = phase.share / sum(phase.share for phase in phases)
+        steps, seconds = max(1, round(arguments.steps * share)), arguments.minutes * 60 * share
+        run_phase(network, phase, steps, seconds, phase.learning_rate * arguments.rate, state, save)
+        state = {"phase": index + 1}
+        save()
+
+
+def run_phase(
+    network: nn.Module,
+    phase: Phase,
+    steps: int,
+    seconds: float,
+    rate: float,
+    state: dict[str, Any],
+    save: Callable[[], None],
+) -> None:
+    network.requires_grad_(True)
+    if phase.frozen:
+        phase.frozen.requires_grad_(False)
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    decayed, plain = [p for p in learning if p.ndim > 1], [p for p in learning if p.ndim <= 1]
+    optimiser = torch.optim.AdamW(
+        [{"params": decayed, "weight_decay": 0.03}, {"params": plain}], weight_decay=0, fused=True
+    )
+    if "optimiser" in state:
+        optimiser.load_state_dict(state["optimiser"])
+    else:
+        state.update(step=0, spent=0.0, checks=0, stale=0, best_loss=math.inf)
+    began = time.monotonic() - state["spent"]
+    with tqdm(desc=phase.name, total=steps, initial=state["step"], disable=None) as bar:
+        while state["checks"] < CHECKS_PER_PHASE and state["stale"] < PATIENCE:
+            network.train()
+            if phase.frozen:
+                phase.frozen.eval()
+            until = (state["checks"] + 1) / CHECKS_PER_PHASE
+            while (done := max(state["step"] / steps, (time.monotonic() - began) / seconds)) < until:
+                for group in optimiser.param_groups:
+                    group["lr"] = (
+                        rate * min((done + 0.002) / WARM_UP_SHARE, 1) * (0.505 + 0.495 * math.cos(math.pi * done))
+                    )
+                optimiser.zero_grad()
+                torch.autograd.backward(phase.batch_loss())
+                nn.utils.clip_grad_norm_(learning, 5.0)
+                optimiser.step()
+                state["step"] += 1
+                bar.update()
+            network.eval()
+            with torch.no_grad():
+                loss = phase.validation_loss()
+            if not math.isfinite(loss):
+                raise SystemExit("training diverged: delete the checkpoint and try a lower --rate")
+            state["stale"] += 1
+            if loss < state["best_loss"]:
+                state.update(best_loss=loss, best=copy.deepcopy(network.state_dict()), stale=0)
+            state.update(checks=state["checks"] + 1, spent=time.monotonic() - began, optimiser=optimiser.state_dict())
+            bar.write(f"{phase.name}: step {state['step']}, validation loss {loss:.4f}")
+            save()
+    network.load_state_dict(state["best"])
