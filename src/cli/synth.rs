@@ -1,179 +1,117 @@
 //! `culler synth`: labelled pictures for training.
 
 use std::fs;
-use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use clap::Args;
-use glam::Vec2;
-use image::codecs::jpeg::JpegEncoder;
-use indicatif::ParallelProgressIterator;
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 
 use super::{Common, UsageError, progress};
 use crate::config::Config;
 use crate::engine::Models;
-use crate::frame::{Placement, Rect, Resampler, Size, photo};
-use crate::sim::draw::{Cutout, Dice};
-use crate::sim::synth::{Portrait, Scene, Stock};
+use crate::eval::folders::{self, Place};
+use crate::frame::{Frame, Size, photo};
+use crate::sim::draw::Cutout;
+use crate::sim::synth::{Order, Stock};
 use crate::vision::Vision;
 
-/// Makes labelled training pictures: scenes for the detector, or crops for the classifier
-#[derive(Args)]
-pub struct Synth {
+#[derive(clap::Args)]
+pub struct Args {
     /// A new or empty folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// How many pictures
-    #[arg(long, default_value_t = 360)]
+    #[arg(long, default_value_t = 360, value_parser = clap::value_parser!(u32).range(1..))]
     count: u32,
-    /// The same seed and photos give the same pictures
+    /// The same seed and photographs give the same pictures
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// The side of each picture in pixels [default: 320, or the classifier's input with --crops]
     #[arg(long, value_parser = clap::value_parser!(u32).range(32..=4096))]
     size: Option<u32>,
-    /// Photos to cut fruit from, one a photo, in the folders intact/, cracked/ and green/
+    /// Photographs to cut fruit from, one a photograph, in class folders such as intact, cracked and green
     #[arg(long, value_name = "DIR")]
     fruit: Option<PathBuf>,
-    /// Photos with no fruit in them
+    /// Takes each photograph's box from the nearest index.csv, instead of the detector
+    #[arg(long, requires = "fruit")]
+    given_boxes: bool,
+    /// Photographs with no fruit in them
     #[arg(long, value_name = "DIR")]
     backgrounds: Option<PathBuf>,
     /// Makes the classifier's crops, a folder a class, instead of scenes
     #[arg(long)]
     crops: bool,
-    /// Crops by the true boxes, slightly shaken, instead of the detector's own
+    /// Cuts the crops by the true boxes, slightly shaken, instead of the detector's own
     #[arg(long, requires = "crops")]
     true_boxes: bool,
 }
 
 const SCENE_PX: u32 = 320;
 
-impl Synth {
-    pub fn run(self, common: &Common) -> Result<ExitCode> {
-        let mut config = common.config()?;
-        // Pictures are made in parallel, each on one thread.
-        config.engine.threads = Some(1);
-        if fs::read_dir(&self.out).is_ok_and(|mut entries| entries.next().is_some()) {
-            bail!(UsageError(format!("{} is not empty: name a new folder", self.out.display())));
+pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
+    let mut config = common.config()?;
+    if fs::read_dir(&args.out).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(UsageError(format!("{} is not empty: name a new folder", args.out.display())).into());
+    }
+    let mut stock = Stock::default();
+    if let Some(folder) = &args.backgrounds {
+        stock.backgrounds = photo::read_each(photo::list(folder)?).collect::<Result<_>>()?;
+        if stock.backgrounds.is_empty() {
+            return Err(UsageError(format!("{} holds no photographs", folder.display())).into());
         }
-        let stock = self.stock()?;
-        if self.crops { self.write_crops(&stock, &config) } else { self.write_scenes(&stock) }
-            .with_context(|| format!("cannot make the pictures in {}", self.out.display()))?;
-        if common.json {
-            println!("{}", serde_json::json!({ "out": self.out.to_string_lossy(), "pictures": self.count }));
-        } else {
-            println!("Wrote {} pictures to {}", self.count, self.out.display());
-        }
-        Ok(ExitCode::SUCCESS)
     }
-
-    fn stock(&self) -> Result<Stock> {
-        let mut stock = Stock::default();
-        if let Some(folder) = &self.backgrounds {
-            stock.backgrounds = photo::list(folder)?.par_iter().map(|path| photo::read(path)).collect::<Result<_>>()?;
-        }
-        if let Some(folder) = &self.fruit {
-            let text = fs::read_to_string(folder.join("index.csv"))?;
-            let rows: Vec<Vec<&str>> = text.lines().skip(1).map(|l| l.split(',').collect()).collect();
-            let cut: Vec<_> = rows
-                .par_iter()
-                .map(|r| {
-                    let e = |i: usize| r[i].parse::<f32>().unwrap();
-                    (r[0], Cutout::new(&photo::read(&folder.join(r[0])).unwrap(), Rect::new(e(1), e(2), e(3), e(4))))
-                })
-                .collect();
-            for (name, cutout) in cut {
-                stock.add(name.split('/').next().unwrap(), name.rsplit_once('/').unwrap().0, cutout);
-            }
-        }
-        Ok(stock)
+    if let Some(folder) = &args.fruit {
+        cut_out_fruit(folder, args.given_boxes, &config, &mut stock)?;
     }
-
-    fn write_scenes(&self, stock: &Stock) -> Result<()> {
-        let side = self.size.unwrap_or(SCENE_PX);
-        (0..self.count).into_par_iter().progress_with(progress(self.count as usize, "drawing")).try_for_each(
-            |index| {
-                let scene = Scene::random(&mut Dice::new(self.seed, index.into()), stock, Size::new(side, side))?;
-                let split = if index % 20 == 19 { "val" } else { "train" };
-                let picture = fs::File::create(self.place(&format!("images/{split}"), index, "jpg")?)?;
-                JpegEncoder::new_with_quality(BufWriter::new(picture), 95).encode_image(&scene.picture)?;
-                let lines = scene.labels.iter().map(|label| {
-                    let (centre, extent) = (label.rect.centre() / side as f32, label.rect.extent() / side as f32);
-                    format!(
-                        "{} {:.5} {:.5} {:.5} {:.5}\n",
-                        u8::from(!label.ripe),
-                        centre.x,
-                        centre.y,
-                        extent.x,
-                        extent.y
-                    )
-                });
-                anyhow::Ok(fs::write(self.place(&format!("labels/{split}"), index, "txt")?, lines.collect::<String>())?)
-            },
-        )?;
-        fs::create_dir_all(&self.out)?;
-        Ok(fs::write(
-            self.out.join("data.yaml"),
-            "train: images/train\nval: images/val\nnames:\n  0: red\n  1: green\n",
-        )?)
+    let size = match args.size {
+        None if args.crops => Models::read(&config.detector, &config.classifier)?.crop,
+        side => Size::new(side.unwrap_or(SCENE_PX), side.unwrap_or(SCENE_PX)),
+    };
+    let bar = progress(args.count as usize, "Drawing");
+    let order = Order { out: &args.out, count: args.count, seed: args.seed, size, stock: &stock, bar: &bar };
+    // Pictures are made side by side, each on one thread.
+    config.engine.threads = Some(1);
+    let written =
+        if args.crops { order.write_crops((!args.true_boxes).then_some(&config)) } else { order.write_scenes() };
+    drop(bar);
+    written.with_context(|| format!("cannot make the pictures in {}", args.out.display()))?;
+    if common.json {
+        println!("{}", serde_json::json!({ "out": args.out.to_string_lossy(), "pictures": args.count }));
+    } else {
+        println!("Wrote {} pictures to {}", args.count, args.out.display());
     }
-
-    fn write_crops(&self, stock: &Stock, config: &Config) -> Result<()> {
-        let input = match self.size {
-            Some(side) => Size::new(side, side),
-            None => Models::read(&config.detector, &config.classifier)?.crop,
-        };
-        let bar = progress(self.count as usize, "drawing");
-        let workers = rayon::current_num_threads();
-        (0..workers).into_par_iter().try_for_each(|worker| {
-            let mut vision = (!self.true_boxes).then(|| Vision::open(config)).transpose()?;
-            let (mut resampler, mut found) = (Resampler::default(), Vec::new());
-            for index in (worker as u32..self.count).step_by(workers) {
-                let dice = &mut Dice::new(self.seed, index.into());
-                let Portrait { picture, rect, class, crack_map } = Portrait::random(dice, stock)?;
-                if let Some(vision) = &mut vision {
-                    vision.load(&(&picture).into())?;
-                    vision.detect(&mut found)?;
-                }
-                let detected = found.iter().map(|found| found.rect).find(|found| found.iou(rect) > 0.7);
-                let crop = Placement::crop(Size::of(&picture), detected.unwrap_or_else(|| shaken(dice, rect)), input);
-                resampler.load(&(&picture).into())?;
-                resampler.picture(&crop)?.save(self.place(&class, index, "png")?)?;
-                if let Some(crack_map) = crack_map {
-                    resampler.load(&(&crack_map).into())?;
-                    let mut map = image::imageops::grayscale(&resampler.picture(&crop)?);
-                    clear_padding(&mut map, &crop);
-                    map.save(self.place(".crack-maps", index, "png")?)?;
-                }
-                bar.inc(1);
-            }
-            Ok(())
-        })
-    }
-
-    fn place(&self, folder: impl AsRef<Path>, index: u32, extension: &str) -> Result<PathBuf> {
-        let folder = self.out.join(folder);
-        fs::create_dir_all(&folder)?;
-        Ok(folder.join(format!("{index:07}.{extension}")))
-    }
+    Ok(ExitCode::SUCCESS)
 }
 
-/// As far off as a detector's box tends to be.
-fn shaken(dice: &mut Dice, rect: Rect) -> Rect {
-    let mut error = || Vec2::new(dice.about(0.05), dice.about(0.05)) * rect.extent();
-    Rect { min: rect.min + error(), max: rect.max + error() }
-}
-
-/// The resampler pads with grey, which in a crack map would read as a crack.
-fn clear_padding(map: &mut image::GrayImage, crop: &Placement) {
-    let (window, size) = (crop.window, crop.window.size);
-    for (x, y, pixel) in map.enumerate_pixels_mut() {
-        if !(window.left..window.left + size.width).contains(&x) || !(window.top..window.top + size.height).contains(&y)
-        {
-            pixel.0 = [0];
+fn cut_out_fruit(folder: &Path, given_boxes: bool, config: &Config, stock: &mut Stock) -> Result<()> {
+    let examples = folders::read(folder, given_boxes)?;
+    let mut vision = (!given_boxes).then(|| Vision::open_untaught(config)).transpose()?;
+    let (bar, mut found) = (progress(examples.len(), "Cutting out"), Vec::new());
+    // In batches: one detector finds the boxes, then every core traces outlines.
+    for examples in examples.chunks(4 * rayon::current_num_threads()) {
+        let photos = examples.par_iter().map(|example| photo::read(&example.path)).collect::<Result<Vec<_>>>()?;
+        let mut boxed = Vec::new();
+        for (example, photo) in examples.iter().zip(&photos) {
+            found.clear();
+            if let Some(vision) = &mut vision {
+                vision.load(&Frame::from(photo))?;
+                vision.detect(&mut found)?;
+            }
+            let rect = match example.place {
+                Place::Given(rect) => Some(rect.intersection(Size::of(photo).bounds())),
+                Place::Unknown | Place::Crop => folders::main_fruit(&found).map(|fruit| fruit.rect),
+            };
+            match rect.filter(|rect| rect.area() > 0.0) {
+                Some(rect) => boxed.push((example, photo, rect)),
+                None => bar.suspend(|| log::warn!("left out, because no fruit was found: {}", example.path.display())),
+            }
         }
+        let cutouts: Vec<_> = boxed.par_iter().map(|&(_, photo, rect)| Cutout::new(photo, rect)).collect();
+        for ((example, ..), cutout) in boxed.iter().zip(cutouts) {
+            stock.add(&example.class, example.path.parent().unwrap_or(folder), cutout);
+        }
+        bar.inc(examples.len() as u64);
     }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The real photographs that training pictures are assembled from.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use image::RgbImage;
@@ -15,19 +16,19 @@ pub const GREEN: &str = "green";
 /// An empty stock will do: everything is then drawn.
 #[derive(Default)]
 pub struct Stock {
-    /// By class, then by source. Sources are drawn from alike, so that a large one does not drown the rest.
-    cutouts: BTreeMap<String, BTreeMap<String, Vec<Arc<Cutout>>>>,
+    /// By class, then by the folder that they came from.
+    cutouts: BTreeMap<String, BTreeMap<PathBuf, Vec<Arc<Cutout>>>>,
     pub backgrounds: Vec<RgbImage>,
 }
 
 impl Stock {
-    pub fn add(&mut self, class: &str, source: &str, cutout: Cutout) {
-        let sources = self.cutouts.entry(class.to_lowercase()).or_default();
+    pub fn add(&mut self, class: &str, source: &Path, cutout: Cutout) {
+        let sources = self.cutouts.entry(class.to_owned()).or_default();
         sources.entry(source.to_owned()).or_default().push(Arc::new(cutout));
     }
 
     pub(super) fn pick(&self, dice: &mut Dice, class: &str) -> Option<&Arc<Cutout>> {
-        // By the square root of its size: a source of five photos must not be a third of the pictures.
+        // By the square root of its size, so that a small source is neither drowned nor learnt by heart.
         let sources = self.cutouts.get(class)?.values().map(|source| (source, (source.len() as f32).sqrt()));
         let source = dice.weighted(&sources.collect::<Vec<_>>());
         Some(dice.pick(source))
