@@ -1,6 +1,4 @@
-//! Motion JPEG: finding each frame in a stream, and decoding only whole ones.
-
-use std::ops::Range;
+//! Motion JPEG: decodes whole frames, with the quirks that cameras have, and no others.
 
 use anyhow::{Result, ensure};
 use zune_jpeg::JpegDecoder;
@@ -10,26 +8,6 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::Reading;
 use crate::frame::Size;
-
-const START_OF_IMAGE: u8 = 0xD8;
-const END_OF_IMAGE: u8 = 0xD9;
-
-/// The first frame in `stream`, once its end has come. A frame that was cut short ends where the next starts.
-pub(super) fn first_frame(stream: &[u8]) -> Option<Range<usize>> {
-    let start = memchr::memmem::find(stream, &[0xFF, START_OF_IMAGE, 0xFF])?;
-    let mut at = start + 2;
-    loop {
-        at += memchr::memchr(0xFF, stream.get(at..)?)?;
-        match *stream.get(at + 1)? {
-            START_OF_IMAGE => return Some(start..at),
-            END_OF_IMAGE => return Some(start..at + 2),
-            // Stuffing, restart markers and padding have no body.
-            0x00..0xC0 | 0xD0..=0xD7 | 0xFF => at += 1,
-            // A body may hold anything, even a thumbnail with markers of its own.
-            _ => at += 2 + usize::from(u16::from_be_bytes(*stream.get(at + 2..)?.first_chunk()?)),
-        }
-    }
-}
 
 /// Decodes a frame into `rgb`. A sound frame of another size is an error: every frame will be like it.
 pub(super) fn decode(jpeg: &[u8], size: Size, rgb: &mut [u8]) -> Result<Reading> {
@@ -45,10 +23,13 @@ pub(super) fn decode(jpeg: &[u8], size: Size, rgb: &mut [u8]) -> Result<Reading>
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use image::codecs::jpeg::JpegEncoder;
     use image::{Rgb, RgbImage};
 
     use super::*;
+    use crate::frame::jpeg::{END_OF_IMAGE, first_frame};
 
     const SIZE: Size = Size::new(64, 48);
     const HUFFMAN_TABLES: u8 = 0xC4;

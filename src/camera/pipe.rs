@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_pro
 
 use super::{Camera, Capture, Layout, Reading, mjpeg, poll_until};
 use crate::config::{CameraConfig, CameraFormat};
+use crate::frame::jpeg::first_frame;
 
 /// How long a command gets after SIGTERM, and again after SIGKILL.
 const TIME_TO_END: Duration = Duration::from_millis(500);
@@ -76,7 +77,7 @@ impl Pipe {
     fn take_frame(&mut self, into: &mut Capture) -> Result<Option<Reading>> {
         let full = self.filled == self.incoming.len();
         let (reading, used) = if self.compressed {
-            let Some(frame) = mjpeg::first_frame(&self.incoming[..self.filled]) else {
+            let Some(frame) = first_frame(&self.incoming[..self.filled]) else {
                 ensure!(!full, "{} does not write MJPEG: set camera.format to what it writes", self.program);
                 return Ok(None);
             };

@@ -16,7 +16,7 @@ use crate::vision::Vision;
 pub struct Args {
     /// A YOLO-layout set (its folder, or its data.yaml), or a folder of class folders such as cracked and intact
     #[arg(value_name = "DIR")]
-    set: PathBuf,
+    dir: PathBuf,
     /// The split to measure [default: test, or else val]
     #[arg(long, value_name = "NAME")]
     split: Option<String>,
@@ -36,19 +36,19 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     if args.out.as_ref().is_some_and(|out| !out.extension().is_some_and(|end| end == "html" || end == "htm")) {
         return Err(UsageError("--out takes the name of the page, such as report.html".into()).into());
     }
-    if yolo::description(&args.set).is_some() {
+    if yolo::description(&args.dir).is_some() {
         if args.given_boxes || args.sequences {
             return Err(UsageError("--given-boxes and --sequences are for class folders, not YOLO sets".into()).into());
         }
-        let set = yolo::read(&args.set, args.split.as_deref())?;
+        let set = yolo::read(&args.dir, args.split.as_deref())?;
         let confidence = std::mem::replace(&mut config.detector.confidence, detection::LOWEST_CONFIDENCE);
         let mut vision = Vision::open_untaught(&config)?;
         let report = detection::measure(&mut vision, &set, confidence, &progress(set.photos.len(), "Measuring"))?;
-        return show(&report, &args.set, common, args.out.as_deref());
+        return show(&report, &args.dir, common, args.out.as_deref());
     }
     let folder = match &args.split {
-        Some(split) => args.set.join(split),
-        None => ["test", "val"].iter().map(|split| args.set.join(split)).find(|f| f.is_dir()).unwrap_or(args.set),
+        Some(split) => args.dir.join(split),
+        None => ["test", "val"].iter().map(|split| args.dir.join(split)).find(|f| f.is_dir()).unwrap_or(args.dir),
     };
     ensure!(
         !folder.join("labels").is_dir(),

@@ -4,6 +4,7 @@ mod ahead;
 pub mod annotate;
 mod convert;
 mod geometry;
+pub mod jpeg;
 pub mod photo;
 mod placement;
 mod resample;

@@ -2,16 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 use walkdir::{DirEntry, WalkDir};
 
-use super::ahead;
+use super::{ahead, jpeg};
 
 /// Reads a photograph and turns it upright.
 pub fn read(path: &Path) -> Result<RgbImage> {
     let decode = || -> Result<RgbImage> {
-        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        let reader = ImageReader::open(path)?.with_guessed_format()?;
+        let is_torn = reader.format() == Some(ImageFormat::Jpeg) && !jpeg::is_whole(&std::fs::read(path)?);
+        ensure!(!is_torn, "it was cut short: copy it again");
+        let mut decoder = reader.into_decoder()?;
         let orientation = decoder.orientation()?;
         let mut photo = DynamicImage::from_decoder(decoder)?;
         photo.apply_orientation(orientation);

@@ -66,3 +66,81 @@ impl Placement {
         Rect { min: map(in_input.min), max: map(in_input.max) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use image::{Rgb, RgbImage};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::frame::{Frame, Resampler};
+
+    fn size(sides: std::ops::Range<u32>) -> impl Strategy<Value = Size> {
+        (sides.clone(), sides).prop_map(|(width, height)| Size::new(width, height))
+    }
+
+    fn is_sound(placement: &Placement, frame: Size) -> bool {
+        let Placement { source, window, input } = *placement;
+        let fits = window.left + window.size.width <= input.width && window.top + window.size.height <= input.height;
+        fits && window.size.pixels() > 0 && source.area() > 0.0 && source.intersection(frame.bounds()) == source
+    }
+
+    /// Finds a white box in the letterboxed pixels, to a fraction of a pixel by the light that it gives.
+    #[test]
+    fn a_box_returns_to_the_pixel_through_the_resampler() {
+        for (frame, input) in [((1280, 720), (320, 192)), ((3775, 1571), (640, 640)), ((481, 1001), (160, 320))] {
+            let (frame, input) = (Size::new(frame.0, frame.1), Size::new(input.0, input.1));
+            let drawn = Rect::new(203.0, 411.0, 391.0, 602.0);
+            let level = |x, y| if (203..391).contains(&x) && (411..602).contains(&y) { 255 } else { 0 };
+            let photo = RgbImage::from_fn(frame.width, frame.height, |x, y| Rgb([level(x, y), 0, 0]));
+            let (letterbox, mut resampler) = (Placement::letterbox(frame, input), Resampler::default());
+            resampler.load(&Frame::from(&photo)).unwrap();
+            let picture = resampler.picture(&letterbox).unwrap();
+            let (mut light, mut moment) = (0.0, glam::DVec2::ZERO);
+            for (x, y, pixel) in picture.enumerate_pixels().filter(|(_, _, pixel)| pixel[1] != PADDING_GREY) {
+                let share = f64::from(pixel[0]) / 255.0;
+                (light, moment) = (light + share, moment + (glam::dvec2(x.into(), y.into()) + 0.5) * share);
+            }
+            let extent = drawn.extent() * (light as f32 / drawn.area()).sqrt();
+            let found = letterbox.to_frame(Rect::around((moment / light).as_vec2(), extent));
+            assert!(found.min.abs_diff_eq(drawn.min, 0.5) && found.max.abs_diff_eq(drawn.max, 0.5), "{found:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_letterbox_holds_the_whole_frame_undistorted(frame in size(1..8000), input in size(32..1300)) {
+            let letterbox = Placement::letterbox(frame, input);
+            prop_assert!(is_sound(&letterbox, frame));
+            let Window { left, top, size } = letterbox.window;
+            let corner = Vec2::new(left as f32, top as f32);
+            let back = letterbox.to_frame(Rect { min: corner, max: corner + size.as_vec2() });
+            prop_assert!(back.min == Vec2::ZERO && back.max.abs_diff_eq(frame.as_vec2(), 0.01));
+            let scale = (input.as_vec2() / frame.as_vec2()).min_element();
+            prop_assert!(size.as_vec2().abs_diff_eq(frame.as_vec2() * scale, 1.0));
+        }
+
+        #[test]
+        fn any_box_gives_a_crop_with_the_fruit_in_its_middle(
+            frame in size(1..300),
+            input in size(8..128),
+            edges in prop::array::uniform4(-0.5..1.5_f32),
+        ) {
+            let corner = |at: usize| Vec2::from_slice(&edges[at..]) * frame.as_vec2();
+            let fruit = Rect { min: corner(0).min(corner(2)), max: corner(0).max(corner(2)) };
+            let crop = Placement::crop(frame, fruit, input);
+            prop_assert!(is_sound(&crop, frame));
+            let mut resampler = Resampler::default();
+            resampler.load(&Frame::from(&RgbImage::new(frame.width, frame.height))).unwrap();
+            prop_assert!(resampler.picture(&crop).unwrap().contains(&0));
+            if fruit.intersection(frame.bounds()) == fruit {
+                let middle = crop.to_frame(input.bounds()).centre();
+                let input_pixel = (crop.source.extent() / crop.window.size.as_vec2()).max_element();
+                prop_assert!(middle.abs_diff_eq(fruit.centre(), input_pixel + 0.5));
+            }
+        }
+    }
+}

@@ -4,4 +4,14 @@ mod support;
 
 mod cameras;
 
+mod detectors;
+
+mod inspecting;
+
+mod teaching;
+
+mod toy_models;
+
+mod vivid;
+
 mod usage;

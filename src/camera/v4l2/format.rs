@@ -14,10 +14,13 @@ use crate::frame::Size;
 
 type FourCc = [u8; 4];
 
+/// Rows are asked to start on a cache line, which suits capture hardware. A driver is free to choose otherwise.
+const ROW_ALIGNMENT: u32 = 64;
+
 const FORMATS: [(CameraFormat, &str, &[FourCc]); 6] = [
     (CameraFormat::Yuyv, "yuyv", &[*b"YUYV"]),
     (CameraFormat::Uyvy, "uyvy", &[*b"UYVY"]),
-    (CameraFormat::Nv12, "nv12", &[*b"NV12", *b"NM12"]),
+    (CameraFormat::Nv12, "nv12", &[*b"NM12", *b"NV12"]),
     (CameraFormat::Rgb24, "rgb24", &[*b"RGB3"]),
     (CameraFormat::Bgr24, "bgr24", &[*b"BGR3"]),
     (CameraFormat::Mjpeg, "mjpeg", &[*b"MJPG", *b"JPEG"]),
@@ -27,12 +30,23 @@ const FORMATS: [(CameraFormat, &str, &[FourCc]); 6] = [
 pub(super) fn negotiate(device: &Device, config: &CameraConfig) -> Result<[usize; MOST_PLANES]> {
     let code = u32::from_le_bytes(choose(config.format, &offered(device))?);
     let wanted = config.size();
+    let stride = match config.format {
+        CameraFormat::Yuyv | CameraFormat::Uyvy => wanted.width * 2,
+        CameraFormat::Rgb24 | CameraFormat::Bgr24 => wanted.width * 3,
+        CameraFormat::Nv12 => wanted.width,
+        CameraFormat::Mjpeg => 0,
+    }
+    .next_multiple_of(ROW_ALIGNMENT);
     // SAFETY: the request takes this structure. It is all integers, so zeros and either view of its union are valid.
     let (given_code, given, strides) = unsafe {
         let mut format = v4l2_format { type_: device.buffer_type(), ..zeroed() };
         // The single- and multi-planar structures begin with the same fields.
         let common = &mut format.fmt.pix;
         (common.width, common.height, common.pixelformat) = (wanted.width, wanted.height, code);
+        match device.multi_planar {
+            false => format.fmt.pix.bytesperline = stride,
+            true => format.fmt.pix_mp.plane_fmt.iter_mut().for_each(|plane| plane.bytesperline = stride),
+        }
         device.ioctl(VIDIOC_S_FMT, &mut format).map_err(explain)?;
         let (common, planar) = (format.fmt.pix, format.fmt.pix_mp);
         let strides = match (device.multi_planar, planar.num_planes) {
