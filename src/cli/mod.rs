@@ -1,6 +1,8 @@
 //! The command line: one file a command.
 
 mod bench;
+mod check;
+mod demo;
 mod enrol;
 mod eval;
 mod inspect;
@@ -48,6 +50,8 @@ impl Common {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sorts a virtual conveyor with the real daemon, and scores the bins
+    Demo(demo::Args),
     /// Sorts fruit: the daemon. SIGHUP reloads the configuration
     Run,
     /// Judges photographs, or folders of them
@@ -60,6 +64,8 @@ enum Command {
     Bench(bench::Args),
     /// Makes labelled training pictures: scenes for the detector, or crops for the classifier
     Synth(synth::Args),
+    /// Validates the configuration, and measures this machine against the timing budget
+    Check,
 }
 
 /// A mistake in how a command was called. It exits with status 2.
@@ -96,11 +102,13 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
     match command {
+        Command::Demo(args) => demo::run(&common, args),
         Command::Run => run::run(common),
         Command::Inspect(args) => inspect::run(&common, args),
         Command::Enrol(args) => enrol::run(&common, args),
         Command::Eval(args) => eval::run(&common, args),
         Command::Bench(args) => bench::run(&common, args),
         Command::Synth(args) => synth::run(&common, args),
+        Command::Check => check::run(&common),
     }
 }

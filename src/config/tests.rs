@@ -161,3 +161,16 @@ fn the_schema_takes_every_key_and_choice() {
         }
     }
 }
+
+#[test]
+fn the_shipped_file_holds_the_defaults_and_every_key() {
+    let shipped = include_str!("../../config.toml");
+    assert_eq!(load(shipped, &[]).unwrap(), load("", &[]).unwrap());
+    assert_eq!(Config::default().actuator.protocol, Protocol::None);
+    let manual = include_str!("../../docs/configuration.md");
+    for (key, _) in keys::KEYS {
+        let name = key.split_once('.').unwrap().1;
+        assert!(shipped.contains(&format!("{name} = ")), "config.toml lacks {key}");
+        assert!(manual.contains(&format!("`{key}`")), "docs/configuration.md lacks {key}");
+    }
+}

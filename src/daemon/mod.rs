@@ -9,8 +9,8 @@ mod status;
 mod supervisor;
 mod vision;
 
-pub use status::{Concern, FrameCounts, Spread, Stages, State, Status};
-pub use vision::open_warm;
+pub use status::{Concern, FrameCounts, Spread, Stages, State, Status, Timing};
+pub use vision::{open_warm, typical_fruit};
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};

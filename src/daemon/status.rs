@@ -73,21 +73,23 @@ impl<T> Stages<T> {
 }
 
 /// Histograms of a fixed size, in microseconds.
-pub(super) struct Timing([Histogram<u64>; 5]);
+pub struct Timing([Histogram<u64>; 5]);
 
-impl Timing {
-    fn new() -> Self {
+impl Default for Timing {
+    fn default() -> Self {
         let an_hour = 3_600_000_000;
         Self(std::array::from_fn(|_| Histogram::new_with_max(an_hour, 2).expect("valid bounds")))
     }
+}
 
-    pub(super) fn record(&mut self, frame: &Stages<Duration>) {
+impl Timing {
+    pub fn record(&mut self, frame: &Stages<Duration>) {
         for (histogram, (_, took)) in self.0.iter_mut().zip(frame.named()) {
             histogram.saturating_record(took.as_micros() as u64);
         }
     }
 
-    fn spreads_ms(&self) -> Stages<Spread> {
+    pub fn spreads_ms(&self) -> Stages<Spread> {
         let [wait, detect, track, classify, total] = self.0.each_ref().map(|histogram| {
             let [p50, p99, max] = [0.5, 0.99, 1.0].map(|share| histogram.value_at_quantile(share) as f64 / 1000.0);
             Spread { p50, p99, max }
@@ -115,7 +117,7 @@ impl Seeing {
             backend: None,
             overrun: None,
             frames: FrameCounts::default(),
-            timing: Timing::new(),
+            timing: Timing::default(),
             speed_mm_s: 0.0,
         }
     }

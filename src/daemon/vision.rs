@@ -28,12 +28,16 @@ pub fn open_warm(config: &Config) -> Result<Vision> {
         vision.classes().join(", ")
     );
     let capture = Capture::for_config(&config.camera);
-    let picture = config.camera.size().bounds();
-    let fruit = Rect::around(picture.centre(), glam::Vec2::splat(picture.extent().min_element() / 4.0));
     vision.load(&capture.frame())?;
     vision.detect(&mut Vec::new())?;
-    vision.score(std::iter::repeat_n(fruit, vision.models().batch + 1), &mut Vec::new())?;
+    vision.score(std::iter::repeat_n(typical_fruit(config), vision.models().batch + 1), &mut Vec::new())?;
     Ok(vision)
+}
+
+/// The box of a cherry tomato in the middle of the picture.
+pub fn typical_fruit(config: &Config) -> Rect {
+    let (picture, diameter_px) = (config.camera.size().bounds(), (30.0 / config.belt.mm_per_px) as f32);
+    Rect::around(picture.centre(), glam::Vec2::splat(diameter_px)).intersection(picture)
 }
 
 /// New settings, and new networks if they need them.

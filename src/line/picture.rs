@@ -50,6 +50,10 @@ impl Picture {
         self.extent_mm.x
     }
 
+    pub fn width_mm(&self) -> f64 {
+        self.extent_mm.y
+    }
+
     fn turned_mm(&self, px: glam::Vec2) -> DVec2 {
         let mm = px.as_dvec2() * self.mm_per_px;
         if self.direction.is_horizontal() { mm } else { DVec2::new(mm.y, mm.x) }

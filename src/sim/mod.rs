@@ -1,4 +1,5 @@
 //! Pictures of fruit that never existed: training scenes and the virtual conveyor.
 
+pub mod conveyor;
 pub mod draw;
 pub mod synth;

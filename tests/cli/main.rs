@@ -14,4 +14,10 @@ mod toy_models;
 
 mod vivid;
 
+mod check;
+
+mod demo;
+
+mod run;
+
 mod usage;

@@ -43,3 +43,9 @@ impl Finished {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:#?}"))
     }
 }
+
+/// Held by a test that runs against the real clock, so that two of them do not starve each other.
+pub fn real_time() -> std::sync::MutexGuard<'static, ()> {
+    static CLOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    CLOCK.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,47 @@
+use std::fs;
+
+use crate::support::{culler, finish};
+
+/// So slow a line that even a loaded machine keeps up with it.
+const EASY: [&str; 7] =
+    ["check", "--set", "belt.speed_mm_s=5", "--set", "budget.limit_ms=60000", "--set", "budget.warn_ms=60000"];
+
+#[test]
+fn measures_the_shipped_configuration_without_camera_or_port() {
+    let shipped = concat!(env!("CARGO_MANIFEST_DIR"), "/config.toml");
+    let absent = ["camera.device=/nonexistent", "actuator.protocol=lcus", "actuator.port=/nonexistent"];
+    let mut command = culler(EASY);
+    command.args(["--json", "--config", shipped]).args(absent.iter().flat_map(|setting| ["--set", setting]));
+    let findings = finish(&mut command).exits(0).json();
+    assert_eq!(findings["ok"], true);
+    assert_eq!(findings["travel_ms"], 99_985.0);
+    assert!(findings["latency_ms"]["detect"]["p50"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+fn refuses_a_nozzle_too_close_for_the_belt_speed() {
+    let settings = ["--set", "belt.speed_mm_s=1000", "--set", "lane.nozzle_mm=60", "--set", "actuator.lag_ms=45"];
+    finish(culler(EASY).args(settings)).exits(1).says("the nozzle is too close for the belt speed");
+}
+
+#[test]
+fn the_cameras_latency_counts_against_the_budget() {
+    let slow = ["--set", "camera.latency_ms=1100", "--set", "budget.warn_ms=500"];
+    finish(culler(EASY).args(slow)).exits(0).says("over budget.warn_ms = 500");
+    finish(culler(EASY).args(slow).args(["--set", "budget.limit_ms=1000"]))
+        .exits(1)
+        .says("over budget.limit_ms = 1000");
+}
+
+#[test]
+fn a_bad_configuration_is_status_2_with_its_file_and_line() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("line.toml"), "[belt]\n\nspeed_mm_s = -4\n").unwrap();
+    for command in ["check", "run", "demo"] {
+        let message = "line.toml:3: belt.speed_mm_s must be a number from 1 to 10000, not -4";
+        finish(culler([command, "--config", "line.toml"]).current_dir(&folder)).exits(2).says(message);
+        finish(culler([command, "--config", "absent.toml"]).current_dir(&folder))
+            .exits(2)
+            .says("absent.toml: cannot read");
+    }
+}
