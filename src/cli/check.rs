@@ -1,5 +1,6 @@
 //! `culler check`: whether this machine can sort this line in time. It opens neither camera nor port.
 
+use std::io::{Write, stdout};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -7,9 +8,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Common, progress};
+use crate::bench::Spread;
 use crate::camera::Capture;
 use crate::config::{Backend, CameraFormat, Config, Protocol};
-use crate::daemon::{self, Spread, Stages, Timing};
+use crate::daemon::{self, Stages, Timing};
 use crate::line::Budget;
 use crate::vision::Vision;
 
@@ -41,9 +43,9 @@ pub fn run(common: &Common) -> Result<ExitCode> {
     let config = common.config()?;
     let findings = examine(&config)?;
     if common.json {
-        println!("{}", serde_json::to_string(&findings)?);
+        writeln!(stdout(), "{}", serde_json::to_string(&findings)?)?;
     } else {
-        print(&config, &findings);
+        print(&config, &findings)?;
     }
     findings.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     findings.faults.iter().for_each(|fault| eprintln!("error: {fault}"));
@@ -106,19 +108,29 @@ fn measure(vision: &mut Vision, config: &Config, fruit: usize) -> Result<Stages<
     Ok(timing.spreads_ms())
 }
 
-fn print(config: &Config, findings: &Findings) {
+fn print(config: &Config, findings: &Findings) -> Result<()> {
     let Findings { backend, fruit, latency_ms, warn_ms, limit_ms, travel_ms, views, .. } = findings;
-    println!("The configuration is valid.\n");
-    println!("{backend} on {} frames with {fruit} red fruit, from exposure to verdict:", config.camera.size());
-    println!("  {:<10} {:>9} {:>9}", "", "median", "p99");
+    writeln!(stdout(), "The configuration is valid.\n")?;
+    writeln!(
+        stdout(),
+        "{backend} on {} frames with {fruit} red fruit, from exposure to verdict:",
+        config.camera.size()
+    )?;
+    writeln!(stdout(), "  {:<10} {:>9} {:>9}", "", "median", "p99")?;
     for (stage, took) in latency_ms.named().into_iter().filter(|(stage, _)| *stage != "track") {
-        println!("  {stage:<10} {:>6.1} ms {:>6.1} ms", took.p50, took.p99);
+        writeln!(stdout(), "  {stage:<10} {:>6.1} ms {:>6.1} ms", took.p50, took.p99)?;
     }
-    println!("\nThe budget warns at {warn_ms} ms, and faults at {limit_ms} ms.");
-    println!("At {} mm/s, the travel to the nearest nozzle leaves {travel_ms:.0} ms.", config.belt.speed_mm_s);
-    println!("Each fruit is seen about {views:.0} times.\n");
-    println!(
+    writeln!(stdout(), "\nThe budget warns at {warn_ms} ms, and faults at {limit_ms} ms.")?;
+    writeln!(
+        stdout(),
+        "At {} mm/s, the travel to the nearest nozzle leaves {travel_ms:.0} ms.",
+        config.belt.speed_mm_s
+    )?;
+    writeln!(stdout(), "Each fruit is seen about {views:.0} times.\n")?;
+    writeln!(
+        stdout(),
         "{}",
         if findings.ok { "This machine can sort this line in time." } else { "This line cannot be sorted in time." }
-    );
+    )?;
+    Ok(())
 }

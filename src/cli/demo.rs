@@ -1,5 +1,6 @@
 //! `culler demo`: the real daemon on a virtual conveyor.
 
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -61,7 +62,7 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
         }
     };
     if !common.json {
-        println!("Sorting {count} fruit on a virtual belt at {} mm/s...", config.belt.speed_mm_s);
+        writeln!(stdout(), "Sorting {count} fruit on a virtual belt at {} mm/s...", config.belt.speed_mm_s)?;
     }
     let bar = progress(count, "sorting");
     let (bins, daemon) =
@@ -69,9 +70,9 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     drop(bar);
     let outcome = Outcome { bins, warn_ms: config.budget.warn_ms, limit_ms: config.budget.limit_ms, daemon, note };
     if common.json {
-        println!("{}", serde_json::to_string(&outcome)?);
+        writeln!(stdout(), "{}", serde_json::to_string(&outcome)?)?;
     } else {
-        print(&outcome);
+        print(&outcome)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -89,34 +90,48 @@ fn divide_lone_lane(config: &mut Config) {
     }
 }
 
-fn print(Outcome { bins, warn_ms, limit_ms, daemon, note }: &Outcome) {
+fn print(Outcome { bins, warn_ms, limit_ms, daemon, note }: &Outcome) -> Result<()> {
     let Bins { fruit, pass_bin: pass, reject_bin: reject, .. } = bins;
-    println!("\nTruly      Pass bin  Reject bin");
+    writeln!(stdout(), "\nTruly      Pass bin  Reject bin")?;
     let rows = [
         ("cracked", pass.cracked, reject.cracked),
         ("intact", pass.intact, reject.intact),
         ("green", pass.green, reject.green),
     ];
     for (truth, passed, rejected) in rows.into_iter().filter(|row| row.1 + row.2 > 0) {
-        println!("{truth:<10} {passed:>8}  {rejected:>10}");
+        writeln!(stdout(), "{truth:<10} {passed:>8}  {rejected:>10}")?;
     }
-    println!("\nDaemon     {}", daemon.ledger);
-    println!("Counted    {} of {fruit} exactly once, and {} where there was none", bins.counted_once, bins.phantoms);
-    println!(
+    writeln!(stdout(), "\nDaemon     {}", daemon.ledger)?;
+    writeln!(
+        stdout(),
+        "Counted    {} of {fruit} exactly once, and {} where there was none",
+        bins.counted_once,
+        bins.phantoms
+    )?;
+    writeln!(
+        stdout(),
         "Hit        {} of the {} judged cracked, and {} others; at worst {:.1} mm off centre",
-        bins.judged_cracked_and_hit, bins.judged_cracked, bins.others_hit, bins.worst_aim_mm
-    );
+        bins.judged_cracked_and_hit,
+        bins.judged_cracked,
+        bins.others_hit,
+        bins.worst_aim_mm
+    )?;
     let (total, frames) = (daemon.latency_ms.total, daemon.frames);
-    println!(
+    writeln!(
+        stdout(),
         "Latency    {:.0} ms from exposure to verdict, {:.0} ms at p99; the budget warns at {warn_ms} and faults at {limit_ms}",
-        total.p50, total.p99
-    );
+        total.p50,
+        total.p99
+    )?;
     if let Some(backend) = daemon.backend {
         let seen = frames.captured - frames.skipped;
-        println!(
+        writeln!(
+            stdout(),
             "Engine     {backend}, which looked at {seen} of {} frames; {} were over budget",
-            frames.captured, frames.over_budget
-        );
+            frames.captured,
+            frames.over_budget
+        )?;
     }
-    println!("\n{note}");
+    writeln!(stdout(), "\n{note}")?;
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! `culler run`: the daemon.
 
+use std::io::{Write, stdout};
 use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
@@ -43,7 +44,7 @@ pub fn run(common: Common) -> Result<ExitCode> {
     let status = daemon.run(Box::new(camera::open), |_| {})?;
     info!("stopped");
     if json {
-        println!("{}", serde_json::to_string(&status)?);
+        writeln!(stdout(), "{}", serde_json::to_string(&status)?)?;
     }
     Ok(ExitCode::SUCCESS)
 }

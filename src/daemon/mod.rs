@@ -9,7 +9,7 @@ mod status;
 mod supervisor;
 mod vision;
 
-pub use status::{Concern, FrameCounts, Spread, Stages, State, Status, Timing};
+pub use status::{Concern, FrameCounts, Stages, State, Status, Timing};
 pub use vision::{open_warm, typical_fruit};
 
 use std::sync::atomic::{AtomicBool, Ordering};

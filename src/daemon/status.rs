@@ -6,6 +6,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use crate::bench::Spread;
 use crate::config::Backend;
 use crate::line::{Ledger, Overrun};
 
@@ -45,13 +46,6 @@ pub struct FrameCounts {
     pub dropped: u64,
     pub over_warning: u64,
     pub over_budget: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Spread {
-    pub p50: f64,
-    pub p99: f64,
-    pub max: f64,
 }
 
 /// A frame's time from exposure to verdict.
@@ -146,7 +140,7 @@ impl Seeing {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Status {
     pub state: State,
     pub concerns: Vec<Concern>,

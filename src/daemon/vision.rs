@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::line::ToLine;
 use super::newest::{Newest, Taken};
@@ -13,7 +13,7 @@ use crate::camera::Capture;
 use crate::config::Config;
 use crate::frame::Rect;
 use crate::line::{Budget, Motion, Overrun, Report, Sighting, Tracker, USUAL_FRUIT};
-use crate::vision::{Detection, JUDGED_CLASS, Vision};
+use crate::vision::{Detection, Vision};
 
 /// An overrun is reported until frames have kept within the budget for this long.
 const OVERRUN_HOLD: Duration = Duration::from_secs(2);
@@ -21,12 +21,7 @@ const OVERRUN_HOLD: Duration = Duration::from_secs(2);
 /// Opens the networks for sorting, and runs them on a frame like the camera's: a first run is slow.
 pub fn open_warm(config: &Config) -> Result<Vision> {
     let mut vision = Vision::open(config)?;
-    ensure!(
-        vision.judged_class().is_some(),
-        "the detector has no class named \"{JUDGED_CLASS}\", so no fruit would be judged: its classes are {}; \
-         change detector.model",
-        vision.classes().join(", ")
-    );
+    vision.require_judged_class()?;
     let capture = Capture::for_config(&config.camera);
     vision.load(&capture.frame())?;
     vision.detect(&mut Vec::new())?;
