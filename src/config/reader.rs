@@ -41,7 +41,10 @@ impl Document<'_> {
         let offset = error.span().map_or(0, |span| span.start);
         let line = self.text.lines().nth(self.line_number(offset) - 1).unwrap_or_default().trim();
         let value = line.split_once('=').and_then(|(_, rest)| rest.split('#').next());
-        let cause = value.and_then(decimal_comma).unwrap_or_else(|| error.message().trim().to_owned());
+        let cause = value
+            .and_then(decimal_comma)
+            .or_else(|| pasted_character(line))
+            .unwrap_or_else(|| error.message().trim().to_owned());
         ConfigError::new(self.place(offset), format!("{cause}\n    {:.200}", line.replace(char::is_control, " ")))
     }
 }
@@ -181,4 +184,10 @@ fn decimal_comma(text: &str) -> Option<String> {
     let with_point = text.replace(',', ".");
     (with_point != text && with_point.parse::<f64>().is_ok())
         .then(|| format!("{text} has a decimal comma: write {with_point}, and put no comma between thousands"))
+}
+
+/// A word processor or a web page leaves characters that look right and are not.
+fn pasted_character(line: &str) -> Option<String> {
+    let is_pasted = line.split('#').next()?.contains(['\u{a0}', '“', '”', '‘', '’']);
+    is_pasted.then(|| "this line has a curly quote or a no-break space: type it again in a plain text editor".into())
 }

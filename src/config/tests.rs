@@ -85,6 +85,7 @@ fn each_mistake_names_its_line_and_what_is_allowed() {
         ("0.25", "0,25", "line.toml:12: 0,25 has a decimal comma: write 0.25"),
         ("0.25", "\"0,25\"", "line.toml:12: belt.mm_per_px must be a number from 0.005 to 10, not \"0,25\": 0,25 has"),
         ("\"fixed\"", "\"guess\"", "line.toml:13: belt.speed must be one of \"vision\", \"fixed\""),
+        ("\"fixed\"", "“fixed”", "line.toml:13: this line has a curly quote"),
         ("pulse_ms", "puls_ms", "line.toml:31: unknown key actuator.puls_ms: did you mean pulse_ms?"),
         ("lag_ms", "latency_ms", "line.toml:30: unknown key actuator.latency_ms: latency_ms belongs under [camera]"),
         ("[budget]", "[budgets]", "line.toml:33: unknown section budgets: the sections are camera, belt"),
