@@ -1,0 +1,1 @@
+"""Holds culler's answers against other programs'. `.ci/checks` runs these."""
