@@ -39,7 +39,7 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     if !(0.0..100.0).contains(&args.false_reject_percent) {
         return Err(UsageError("--false-reject-percent must be from 0 to under 100".into()).into());
     }
-    if args.out.exists() && !args.out.extension().is_some_and(|end| end == "json") {
+    if args.out.exists() && args.out.extension().is_none_or(|end| end != "json") {
         let out = args.out.display();
         return Err(UsageError(format!("{out} is there already: give --out a name that ends in .json")).into());
     }

@@ -97,6 +97,9 @@ pub fn measure(vision: &mut Vision, set: &yolo::Set, confidence: f32, bar: &Prog
         set.classes.join(", "),
         vision.classes().join(", ")
     );
+    for (_, name) in set.classes.iter().enumerate().filter(|&(class, _)| !classes.contains(&Some(class))) {
+        log::warn!("the detector has no class named \"{name}\", so all of it counts as missed: check data.yaml");
+    }
     let (mut seen, mut found) = (Vec::new(), Vec::new());
     let unreadable = for_each_photo(set.photos.iter().map(|photo| &photo.path), bar, |index, photo| {
         vision.load(&Frame::from(&photo))?;

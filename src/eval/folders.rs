@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use image::RgbImage;
 
 use super::index;
-use crate::frame::{Rect, photo};
+use crate::frame::{Rect, Size, photo};
 use crate::vision::{Detection, crops};
 
 pub struct Example {
@@ -66,6 +67,17 @@ fn read_boxes(folder: &Path) -> Result<(PathBuf, HashMap<PathBuf, Rect>)> {
         ensure!(unique, "{} has two boxes for {}: keep one", path.display(), entry.path.display());
     }
     Ok((path, boxes))
+}
+
+/// A given box, unless it is not on its photograph.
+pub(super) fn on_photo(given: Rect, photo: &RgbImage) -> Result<Rect> {
+    let size = Size::of(photo);
+    ensure!(
+        given.intersection(size.bounds()).area() > (given.area() / 4.0).max(1.0),
+        "its box is not on this {size} picture: give {} the pixels of the upright photograph",
+        index::FILE_NAME
+    );
+    Ok(given)
 }
 
 /// The fruit that a photograph is of: the largest, with doubtful boxes counting for less.

@@ -9,7 +9,7 @@ use image::RgbImage;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::folders::{Example, Place, main_fruit};
+use super::folders::{Example, Place, main_fruit, on_photo};
 use super::for_each_photo;
 use super::stats::{Estimate, Rates, Scores};
 use crate::frame::Frame;
@@ -73,7 +73,7 @@ impl Lesson {
             let source = path.display().to_string();
             let rect = match *place {
                 Place::Crop => return self.add(vision, class, source, &photo),
-                Place::Given(rect) => Some(rect),
+                Place::Given(rect) => Some(on_photo(rect, &photo)?),
                 Place::Unknown => {
                     vision.load(&Frame::from(&photo))?;
                     vision.detect(&mut found)?;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::folders::{Example, Place, main_fruit};
+use super::folders::{Example, Place, main_fruit, on_photo};
 use super::for_each_photo;
 use super::stats::{Confusion, Estimate, Rate, Rates, Scores, tally};
 use crate::config::Config;
@@ -106,7 +106,7 @@ pub fn measure(
             Place::Crop => (Some(Size::of(&photo).bounds()), None, Some(vision.score_crop(&photo)?)),
             Place::Given(rect) => {
                 vision.load(&Frame::from(&photo))?;
-                vision.score([rect], &mut scores)?;
+                vision.score([on_photo(rect, &photo)?], &mut scores)?;
                 (Some(rect), None, scores.pop())
             }
             Place::Unknown => {

@@ -77,7 +77,7 @@ pub fn read(path: &Path, split: Option<&str>) -> Result<Set> {
 
 fn read_text(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// `path` often names the machine that a set was made on, and Roboflow writes `../` before a folder beside the file.

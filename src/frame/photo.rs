@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 use walkdir::{DirEntry, WalkDir};
 
@@ -29,14 +29,20 @@ pub fn read_each(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item
 }
 
 /// Every photograph in a folder and below it, in the order of their names and numbers.
-/// Hidden files and folders are left out.
+/// Hidden files and folders are left out. A dead link or a locked folder is listed, so that reading it
+/// reports it and the rest are still read.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_photo = |path: &Path| ImageFormat::from_path(path).is_ok_and(|format| format.reading_enabled());
     let mut photos = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(visible) {
-        let entry = entry.with_context(|| format!("cannot list {}", folder.display()))?;
-        if entry.file_type().is_file() && ImageFormat::from_path(entry.path()).is_ok_and(|f| f.reading_enabled()) {
-            photos.push(entry.into_path());
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_photo(entry.path()) => photos.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) if error.depth() > 0 => {
+                photos.extend(error.path().filter(|path| path.is_dir() || is_photo(path)).map(PathBuf::from));
+            }
+            Err(error) => bail!("cannot list {}: {error}", folder.display()),
         }
     }
     photos.sort_by_cached_key(|path| (counting_order(path), path.clone()));

@@ -37,10 +37,12 @@ fn every_format_is_read_and_a_bad_file_does_not_stop_the_rest() {
     for name in ["in/broken.jpg", "in/notes.txt", "in/._a.JPG"] {
         toys.write(name, "no picture");
     }
-    let done = finish(&mut toys.culler("inspect gone.png in --json")).exits(1).says("in/broken.jpg").says("gone.png");
+    std::os::unix::fs::symlink("moved.jpg", toys.path("in/dead.jpg")).unwrap();
+    let done = finish(&mut toys.culler("inspect gone.png in --json")).exits(1);
+    let done = done.says("in/broken.jpg").says("in/dead.jpg").says("gone.png");
     assert_eq!(reports(&done).iter().map(|report| report["image"].as_str().unwrap()).collect::<Vec<_>>(), names);
     assert!(reports(&done).iter().all(|report| report["fruit"][1]["verdict"] == "cracked"));
-    assert_eq!(done.stderr.matches("error:").count(), 2, "{done:?}");
+    assert_eq!(done.stderr.matches("error:").count(), 3, "{done:?}");
     fs::create_dir(toys.path("empty")).unwrap();
     finish(&mut toys.culler("inspect empty")).exits(1).says("has no JPEG");
 }

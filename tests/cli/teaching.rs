@@ -120,6 +120,8 @@ fn a_missed_fruit_counts_against_unless_its_box_is_given() {
     finish(toys.culler(blind).arg("--given-boxes")).exits(1).says("no line for set/test/intact/a.png");
     toys.write("set/index.csv", format!("{index}test\\intact\\a.png, 9, 9, 40, 40\r\n,,,,\r\n"));
     assert_eq!(counts(&run(&toys, &format!("{blind} --given-boxes"))), [1, 0]);
+    toys.write("set/index.csv", format!("{index}test/intact/a.png,0.1,0.1,0.9,0.9"));
+    finish(toys.culler(blind).arg("--given-boxes")).exits(1).says("not on this 128x64 picture");
 }
 
 #[test]
@@ -152,7 +154,7 @@ fn a_yolo_set_is_matched_by_class_name_however_it_was_saved() {
     toys.write("set/data.yaml", "\u{feff}path: /gone\r\nval: ../valid/images\r\nnames: [Green, Red]\r\n");
     toys.photo("set/valid/images/a.b.png", [200, 0, 0]);
     // The red fruit as an outline, and a green one where the detector sees none.
-    toys.write("set/valid/labels/a.b.txt", "\u{feff}1 .25 .25 .75 .25 .75 .75\r\n\r\n0\t0.9 0.5 0.1 0.1");
+    toys.write("set/valid/labels/a.b.txt", "\u{feff}1 .25 .25 .75 .25 .75 .75\r0\t0.9 0.5 0.1 0.1");
     let report = run(&toys, "eval set --out report.html");
     assert_eq!(["Red", "Green"].map(|class| report["classes"][class]["ap50_95"].as_f64().unwrap()), [1.0, 0.0]);
     assert_eq!((&report["map50"], &report["split"]), (&json!(0.5), &json!("val")));
