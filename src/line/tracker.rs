@@ -276,7 +276,7 @@ impl Tracker {
                 .then_some(((unexplained + 1) as f64 / (its_matches + 1) as f64 + surprise, shift_mm))
         };
         // Once a fruit has been followed the speed is no longer a guess, and a leap would only be a neighbour.
-        let is_following = self.tracks.iter().any(|track| track.sightings >= FOLLOWED);
+        let is_following = self.tracks.iter().any(|track| track.matched.is_some() && track.sightings >= FOLLOWED);
         let leeway_mm = expected_mm + self.motion().speed_mm_s * STAMP_ERROR_S;
         let most_mm = if is_following { expected_mm + leeway_mm } else { f64::INFINITY };
         let in_view = self.tracks.iter().rev().filter(|track| track.matched.is_some()).take(SEARCH_TRACKS);

@@ -84,6 +84,16 @@ fn a_belt_that_stops_with_fruit_in_view_keeps_its_pulses() {
 }
 
 #[test]
+fn finds_the_belt_again_after_a_jolt() {
+    let mut world = World::new(Vision, 400.0, 1, 60, 170.0);
+    world.belt = Box::new(|time| 400.0 * time.min(5.0) + 1500.0 * (time - 8.0).max(0.0));
+    let shots = world.run().shots;
+    let later: Vec<_> = shots.iter().filter(|shot| shot.belt_mm > 4000.0).map(|shot| world.target(shot)).collect();
+    assert_eq!(later.len(), 13);
+    assert!(later.iter().all(|(fruit, error_mm)| fruit.kind == Kind::Cracked && *error_mm < 3.0));
+}
+
+#[test]
 fn pulses_are_given_up_when_a_standing_belt_goes_unseen() {
     let mut world = World::new(Vision, 400.0, 1, 28, 70.0);
     (world.belt, world.blind_after_s) = (stopping_belt(20.0), 8.0);
