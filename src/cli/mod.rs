@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod demo;
+mod engines;
 mod enrol;
 mod eval;
 mod inspect;
@@ -66,6 +67,8 @@ enum Command {
     Synth(synth::Args),
     /// Validates the configuration, and measures this machine against the timing budget
     Check,
+    /// Builds and tests the TensorRT engines
+    Engines(engines::Args),
 }
 
 /// A mistake in how a command was called. It exits with status 2.
@@ -110,5 +113,6 @@ fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
         Command::Bench(args) => bench::run(&common, args),
         Command::Synth(args) => synth::run(&common, args),
         Command::Check => check::run(&common),
+        Command::Engines(args) => engines::run(&common, args),
     }
 }

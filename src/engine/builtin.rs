@@ -7,8 +7,8 @@ use rten::{ModelOptions, RunOptions, ThreadPool};
 use rten_tensor::prelude::*;
 use rten_tensor::{NdTensorView, Tensor};
 
-use super::Model;
-use super::cpu::{Answer, Network};
+use super::cpu::Network;
+use super::{Answer, Model};
 
 pub(super) struct Builtin {
     model: rten::Model,
@@ -18,7 +18,7 @@ pub(super) struct Builtin {
 pub(super) fn loader(threads: usize) -> impl Fn(&Model) -> Result<Builtin> {
     let pool = Arc::new(ThreadPool::with_num_threads(threads));
     move |model| {
-        let model = ModelOptions::with_all_ops().prepack_weights(true).load(model.bytes.to_vec())?;
+        let model = ModelOptions::with_all_ops().prepack_weights(true).load(model.onnx()?.to_vec())?;
         Ok(Builtin { model, options: RunOptions::default().with_thread_pool(Some(pool.clone())) })
     }
 }

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::{Engine, Model, Models, Output};
+use super::selftest::{self, Expectation, Probe};
+use super::{Answer, Engine, Model, Models, Output, Role};
 use crate::config::Backend;
 use crate::frame::{Frame, Placement, Resampler, Size};
 
@@ -10,21 +11,6 @@ use crate::frame::{Frame, Placement, Resampler, Size};
 pub(super) trait Network: Send {
     /// Runs it, and stores its first output.
     fn run(&mut self, shape: [usize; 4], input: &[f32], answer: &mut Answer) -> Result<()>;
-}
-
-#[derive(Default)]
-pub(super) struct Answer {
-    shape: Vec<usize>,
-    values: Vec<f32>,
-}
-
-impl Answer {
-    pub(super) fn store(&mut self, shape: impl Iterator<Item = usize>, values: &[f32]) {
-        self.shape.clear();
-        self.shape.extend(shape);
-        self.values.clear();
-        self.values.extend_from_slice(values);
-    }
 }
 
 /// A network with its own input and output buffers.
@@ -55,26 +41,73 @@ impl<N: Network> Stage<N> {
         let rows = self.fixed_batch.unwrap_or(placements.len());
         let shape = [rows, 3, size.height as usize, size.width as usize];
         self.network.run(shape, &self.input[..rows * row_length], &mut self.answer)?;
-        let used = self.answer.values.len() / rows * placements.len();
-        Ok(Output { shape: &self.answer.shape, values: &self.answer.values[..used] })
+        Ok(self.answer.first_rows(placements.len(), rows))
     }
 }
 
-pub(super) struct CpuEngine<N> {
+/// Loads a network for the sake of one answer.
+pub(super) fn answer_once<N: Network>(
+    model: &Model,
+    load: impl Fn(&Model) -> Result<N>,
+    frame: &Frame,
+    placements: &[Placement],
+) -> Result<Answer> {
+    let mut resampler = Resampler::default();
+    resampler.load(frame)?;
+    Ok(Stage::new(model, load, placements.len(), placements[0].input)?.run(&mut resampler, placements)?.into())
+}
+
+struct CpuEngine<N> {
     backend: Backend,
     resampler: Resampler,
     detector: Stage<N>,
     classifier: Stage<N>,
 }
 
+pub(super) fn open<N: Network + 'static>(
+    backend: Backend,
+    models: &Models,
+    threads: usize,
+    load: impl Fn(&Model) -> Result<N>,
+) -> Result<Box<dyn Engine>> {
+    let mut engine = CpuEngine {
+        backend,
+        resampler: Resampler::default(),
+        detector: Stage::new(&models.detector, &load, 1, models.largest_detector_input())?,
+        classifier: Stage::new(&models.classifier, &load, models.batch, models.crop)?,
+    };
+    for role in Role::BOTH {
+        engine.self_test(role, models, threads)?;
+    }
+    Ok(Box::new(engine))
+}
+
 impl<N: Network> CpuEngine<N> {
-    pub(super) fn new(backend: Backend, models: &Models, load: impl Fn(&Model) -> Result<N>) -> Result<Self> {
-        Ok(Self {
-            backend,
-            resampler: Resampler::default(),
-            detector: Stage::new(&models.detector, &load, 1, models.largest_detector_input())?,
-            classifier: Stage::new(&models.classifier, &load, models.batch, models.crop)?,
-        })
+    fn self_test(&mut self, role: Role, models: &Models, threads: usize) -> Result<()> {
+        let (probe, origin) = (Probe::standard(), &models.get(role).origin);
+        let stage = match role {
+            Role::Detector => &mut self.detector,
+            Role::Classifier => &mut self.classifier,
+        };
+        self.resampler.load(&probe.frame())?;
+        let answered = stage.run(&mut self.resampler, &probe.placements(role, models));
+        let answered = answered.with_context(|| format!("cannot run {origin}"))?;
+        selftest::check_alive(answered).map_err(|fault| fault.about(origin, "export it again"))?;
+        // It is the measure of the others.
+        if self.backend == Backend::Builtin {
+            return Ok(());
+        }
+        match Expectation::of(role, models, threads) {
+            Ok(expectation) => {
+                let remedy = "install another ONNX Runtime, or set engine.backend = \"builtin\"";
+                let what = || format!("{origin} on {}", self.backend);
+                let deviation = expectation.check(role, answered).map_err(|fault| fault.about(&what(), remedy))?;
+                log::debug!("{} passed the self-test, off by up to {:.4}%", what(), deviation * 100.0);
+            }
+            // ONNX Runtime knows operators that the built-in engine does not, and has compiled nothing that could rot.
+            Err(cause) => log::warn!("the {role} was only checked for zeros and non-numbers: {cause:#}"),
+        }
+        Ok(())
     }
 }
 

@@ -2,24 +2,27 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
+use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail};
 use rten_onnx::onnx::ModelProto;
-use sha2::{Digest, Sha256};
 
+use super::prebuilt::{self, Prebuilt};
+use super::sha256;
 use crate::config::{ClassifierConfig, DetectorConfig};
 use crate::frame::Size;
 
 /// Detectors halve their input five times.
-const INPUT_STEP_PX: u32 = 32;
+pub(super) const INPUT_STEP_PX: u32 = 32;
 
-/// An ONNX network that takes `[batch, 3, height, width]` RGB, from 0 to 1.
+/// A network that takes `[batch, 3, height, width]` RGB, from 0 to 1.
 pub struct Model {
     /// Its path, or which shipped model it is: for messages.
     pub origin: String,
-    pub bytes: Cow<'static, [u8]>,
+    /// Only a prebuilt engine may lack it.
+    pub(super) onnx: Option<Cow<'static, [u8]>>,
+    pub(super) prebuilt: Option<Prebuilt>,
     pub sha256: String,
     pub metadata: BTreeMap<String, String>,
     /// `None` where the file leaves it open.
@@ -33,8 +36,18 @@ impl Model {
             return Self::parse(format!("the shipped {key}"), Cow::Borrowed(shipped));
         };
         let remedy = || format!("cannot use {}: set {key}.model to an ONNX file, or remove that line", path.display());
-        let bytes = fs::read(path).with_context(remedy)?;
-        Self::parse(path.display().to_string(), Cow::Owned(bytes)).with_context(remedy)
+        if prebuilt::is_engine(path) {
+            return prebuilt::read(path).with_context(|| format!("cannot use {} as {key}.model", path.display()));
+        }
+        Self::from_onnx_file(path).with_context(remedy)
+    }
+
+    pub(super) fn from_onnx_file(path: &Path) -> Result<Self> {
+        Self::parse(path.display().to_string(), Cow::Owned(fs::read(path)?))
+    }
+
+    pub(super) fn onnx(&self) -> Result<&[u8]> {
+        self.onnx.as_deref().context("it is a TensorRT engine: put its ONNX file beside it under the same name")
     }
 
     fn parse(origin: String, bytes: Cow<'static, [u8]>) -> Result<Self> {
@@ -51,12 +64,30 @@ impl Model {
         };
         Ok(Self {
             origin,
-            sha256: Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect(),
-            bytes,
+            sha256: sha256(&bytes),
+            onnx: Some(bytes),
+            prebuilt: None,
             metadata: proto.metadata_props.into_iter().filter_map(|entry| entry.key.zip(entry.value)).collect(),
             fixed_batch: batch.map(|batch| batch as usize),
             fixed_size: width.zip(height).map(|(width, height)| Size::new(width, height)),
         })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Detector,
+    Classifier,
+}
+
+impl Role {
+    pub const BOTH: [Self; 2] = [Self::Detector, Self::Classifier];
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
     }
 }
 
@@ -92,6 +123,13 @@ impl Models {
             batch: embedder.fixed_batch.unwrap_or(classifier.batch),
             classifier: embedder,
         })
+    }
+
+    pub fn get(&self, role: Role) -> &Model {
+        match role {
+            Role::Detector => &self.detector,
+            Role::Classifier => &self.classifier,
+        }
     }
 
     /// The detector's input for frames of this size: as little padding as the network allows.

@@ -8,8 +8,8 @@ use ort::environment::Environment;
 use ort::session::Session;
 use ort::value::TensorRef;
 
-use super::Model;
-use super::cpu::{Answer, Network};
+use super::cpu::Network;
+use super::{Answer, Model};
 
 const PATH_VARIABLE: &str = "ORT_DYLIB_PATH";
 
@@ -40,14 +40,14 @@ pub(super) fn loader(threads: usize) -> Result<impl Fn(&Model) -> Result<Session
              or set engine.backend = \"builtin\""
         )
     })?;
-    let open = move |model: &Model| -> ort::Result<Session> {
+    let open = move |onnx: &[u8]| -> ort::Result<Session> {
         Session::builder(environment)?
             .with_intra_threads(threads)?
             // Workers that spin on between frames would starve the other network and the valve timing.
             .with_config_entry("session.force_spinning_stop", "1")?
-            .commit_from_memory(&model.bytes)
+            .commit_from_memory(onnx)
     };
-    Ok(move |model: &Model| Ok(open(model)?))
+    Ok(move |model: &Model| Ok(open(model.onnx()?)?))
 }
 
 impl Network for Session {

@@ -6,6 +6,8 @@ mod cameras;
 
 mod detectors;
 
+mod engines;
+
 mod inspecting;
 
 mod teaching;
