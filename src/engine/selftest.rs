@@ -77,6 +77,7 @@ impl Probe {
 /// What one network must answer.
 #[derive(Clone)]
 pub(super) struct Expectation {
+    #[cfg_attr(not(feature = "tensorrt"), expect(dead_code))]
     pub(super) probe: Arc<Probe>,
     pub(super) answer: Answer,
 }
