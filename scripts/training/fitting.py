@@ -47,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser, steps: int, batch: int) -> No
 
 def choose_device(seed: int) -> torch.device:
     torch.manual_seed(seed)
-    torch.backends.cudnn.benchmark = True
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -93,9 +92,7 @@ def run_phase(
         phase.frozen.requires_grad_(False)
     learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
     decayed, plain = [p for p in learning if p.ndim > 1], [p for p in learning if p.ndim <= 1]
-    optimiser = torch.optim.AdamW(
-        [{"params": decayed, "weight_decay": 0.03}, {"params": plain}], weight_decay=0, fused=True
-    )
+    optimiser = torch.optim.AdamW([{"params": decayed, "weight_decay": 0.03}, {"params": plain}], weight_decay=0)
     if "optimiser" in state:
         optimiser.load_state_dict(state["optimiser"])
     else:
