@@ -104,7 +104,6 @@ def main() -> None:
     samples = random_batch(train, 256).pictures
     if arguments.start:
         restore(embedder, arguments.start, samples)
-    learner.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def batch_loss() -> Tensor:
         return learner.loss(random_batch(train, arguments.batch))

@@ -1,6 +1,7 @@
 """Folders of crops that culler wrote, held on the training device."""
 
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 
 import torch
@@ -69,7 +70,7 @@ def random_batch(sets: list[Crops], size: int) -> Batch:
         for crops, weight in zip(sets, weights, strict=True)
     ]
     crops, cells = torch.cat([part.pictures for part in parts]), torch.cat([part.crack_cells for part in parts])
-    for turn in (lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.transpose(2, 3)):
+    for turn in (methodcaller("flip", 2), methodcaller("flip", 3), methodcaller("transpose", 2, 3)):
         turned = torch.rand(len(crops), 1, 1, 1, device=crops.device) < 0.5
         crops, cells = torch.where(turned, turn(crops), crops), torch.where(turned, turn(cells), cells)
     crops = pictures.relight(crops, 0.7).contiguous(memory_format=torch.channels_last)

@@ -1,6 +1,7 @@
 """Trains the detector: on synthetic scenes, then on real photos, at first with the backbone frozen."""
 
 import argparse
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from .restore import read_metadata, restore
 from .scenes import NO_FRUIT, Batch, Scenes, class_names
 
 CELLS_PER_FRUIT = 10
+# Of each set's validation pictures.
+MOST_VALIDATED = 128
 # While it learns from real photos, this share of each batch stays synthetic, or it would forget belts.
 SYNTHETIC_SHARE = 0.45
 SYNTHETIC_ZOOM, REAL_ZOOM = 0.2, 0.6
@@ -77,7 +80,9 @@ def random_batch(synthetic: list[Scenes], real: list[Scenes], size: int) -> Batc
 
 def validator(network: Detector, sets: list[Scenes]) -> Callable[[], float]:
     def set_loss(scenes: Scenes) -> Tensor:
-        chunks = torch.arange(min(len(scenes), 512), device=scenes.pixels.device).split(64)
+        chunks = torch.arange(
+            0, len(scenes), math.ceil(len(scenes) / MOST_VALIDATED), device=scenes.pixels.device
+        ).split(16)
         return torch.stack([detection_loss(network, scenes.whole_views(chunk)) for chunk in chunks]).mean()
 
     return lambda: float(torch.stack([set_loss(scenes) for scenes in sets]).mean())
@@ -90,10 +95,11 @@ def main() -> None:
     parser.add_argument("--view", type=int, default=320, help="the side of each view, a multiple of 32")
     fitting.add_arguments(parser, steps=3000, batch=16)
     arguments = parser.parse_args()
-    names = {tuple(class_names(root)) for root in arguments.synthetic + arguments.real}
-    if len(names) != 1:
+    namings = {tuple(class_names(root)) for root in arguments.synthetic + arguments.real}
+    if len(namings) != 1:
         parser.error("give --synthetic or --real sets, all with the same class names in the same order")
-    metadata = {"names": str(dict(enumerate(*names))), "backbone": arguments.backbone}
+    names = namings.pop()
+    metadata = {"names": str(dict(enumerate(names))), "backbone": arguments.backbone}
     if arguments.start:
         start = read_metadata(arguments.start)
         if start.get("names") != metadata["names"]:
@@ -105,11 +111,10 @@ def main() -> None:
         for roots in (arguments.synthetic, arguments.real)
         for split in ("train", "val")
     )
-    network = Detector(len(*names), metadata["backbone"], pretrained=not arguments.start).to(device)
+    network = Detector(len(names), metadata["backbone"], pretrained=not arguments.start).to(device)
     samples = random_batch(synthetic, real, 32).pictures
     if arguments.start:
         restore(network, arguments.start, samples)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_on(real: list[Scenes]) -> Callable[[], Tensor]:
         return lambda: detection_loss(network, random_batch(synthetic, real, arguments.batch))

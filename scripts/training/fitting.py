@@ -15,7 +15,8 @@ from tqdm import tqdm
 
 from .networks import DEFAULT_BACKBONE
 
-CHECKS_PER_PHASE = 10
+# Validations over a whole run.
+CHECKS = 16
 # A phase ends early after this many checks with no better validation loss.
 PATIENCE = 5
 WARM_UP_SHARE = 0.04
@@ -30,6 +31,16 @@ class Phase:
     batch_loss: Callable[[], Tensor]
     validation_loss: Callable[[], float]
     frozen: nn.Module | None = None
+
+
+@dataclass
+class Plan:
+    """A phase ends when its steps or its seconds run out."""
+
+    steps: int
+    seconds: float
+    checks: int
+    learning_rate: float
 
 
 def add_arguments(parser: argparse.ArgumentParser, steps: int, batch: int) -> None:
@@ -51,11 +62,30 @@ def choose_device(seed: int) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda")
+    native = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+class WideDepthwise(nn.Conv2d):
+    """On a CPU, PyTorch takes over ten times as long to train these in bfloat16 as in float32."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dtype != torch.bfloat16 or input.is_cuda:
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).bfloat16()
+
+
+def lay_out_for_speed(network: nn.Module) -> None:
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d and layer.groups > 1 and layer.kernel_size[0] > 3:
+            layer.__class__ = WideDepthwise
 
 
 def fit(network: nn.Module, phases: list[Phase], arguments: argparse.Namespace) -> None:
     """Leaves the last phase's best weights in `network`. Run again, it goes on from its checkpoint."""
+    lay_out_for_speed(network)
     checkpoint: Path = arguments.out.with_suffix(".checkpoint")
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
     state: dict[str, Any] = {"phase": 0}
@@ -72,42 +102,38 @@ def fit(network: nn.Module, phases: list[Phase], arguments: argparse.Namespace) 
 
     for index, phase in list(enumerate(phases))[state["phase"] :]:
         share = phase.share / sum(phase.share for phase in phases)
-        steps, seconds = max(1, round(arguments.steps * share)), arguments.minutes * 60 * share
-        run_phase(network, phase, steps, seconds, phase.learning_rate * arguments.rate, state, save)
+        steps, checks = math.ceil(arguments.steps * share), math.ceil(min(CHECKS, arguments.steps / 2) * share)
+        plan = Plan(steps, arguments.minutes * 60 * share, checks, phase.learning_rate * arguments.rate)
+        run_phase(network, phase, plan, state, save)
         state = {"phase": index + 1}
         save()
 
 
-def run_phase(
-    network: nn.Module,
-    phase: Phase,
-    steps: int,
-    seconds: float,
-    rate: float,
-    state: dict[str, Any],
-    save: Callable[[], None],
-) -> None:
+def run_phase(network: nn.Module, phase: Phase, plan: Plan, state: dict[str, Any], save: Callable[[], None]) -> None:
     network.requires_grad_(True)
     if phase.frozen:
         phase.frozen.requires_grad_(False)
     learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
     decayed, plain = [p for p in learning if p.ndim > 1], [p for p in learning if p.ndim <= 1]
-    optimiser = torch.optim.AdamW([{"params": decayed, "weight_decay": 0.03}, {"params": plain}], weight_decay=0)
+    groups: list[dict[str, Any]] = [{"params": decayed, "weight_decay": 0.03}, {"params": plain, "weight_decay": 0}]
+    optimiser = torch.optim.AdamW(groups)
     if "optimiser" in state:
         optimiser.load_state_dict(state["optimiser"])
     else:
         state.update(step=0, spent=0.0, checks=0, stale=0, best_loss=math.inf)
     began = time.monotonic() - state["spent"]
-    with tqdm(desc=phase.name, total=steps, initial=state["step"], disable=None) as bar:
-        while state["checks"] < CHECKS_PER_PHASE and state["stale"] < PATIENCE:
+    with tqdm(desc=phase.name, total=plan.steps, initial=state["step"], disable=None) as bar:
+        while state["checks"] < plan.checks and state["stale"] < PATIENCE:
             network.train()
             if phase.frozen:
                 phase.frozen.eval()
-            until = (state["checks"] + 1) / CHECKS_PER_PHASE
-            while (done := max(state["step"] / steps, (time.monotonic() - began) / seconds)) < until:
+            until = (state["checks"] + 1) / plan.checks
+            while (done := max(state["step"] / plan.steps, (time.monotonic() - began) / plan.seconds)) < until:
                 for group in optimiser.param_groups:
                     group["lr"] = (
-                        rate * min((done + 0.002) / WARM_UP_SHARE, 1) * (0.505 + 0.495 * math.cos(math.pi * done))
+                        plan.learning_rate
+                        * min((done + 0.002) / WARM_UP_SHARE, 1)
+                        * (0.505 + 0.495 * math.cos(math.pi * done))
                     )
                 optimiser.zero_grad()
                 torch.autograd.backward(phase.batch_loss())

@@ -1,6 +1,7 @@
 """The detector and the embedding network. Both take RGB from 0 to 1."""
 
 import math
+from typing import Any
 
 import timm
 import torch
@@ -30,15 +31,16 @@ class Backbone(nn.Module):
     def __init__(self, name: str, strides: tuple[int, ...], pretrained: bool) -> None:
         super().__init__()
         stages = [int(math.log2(stride)) - 1 for stride in strides]
-        self.features = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=stages)
-        source = self.features.pretrained_cfg
+        features: Any = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=stages)
+        source = features.pretrained_cfg
         self.register_buffer("mean", torch.tensor(source["mean"]).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(source["std"]).view(1, 3, 1, 1))
-        self.channels: list[int] = self.features.feature_info.channels()
-        if hasattr(self.features, "blocks"):
+        self.channels: list[int] = features.feature_info.channels()
+        if hasattr(features, "blocks"):
             # timm keeps running the mobile networks' later blocks, though nothing reads them.
-            last_stage = self.features.feature_info.get("stage")[-1]
-            self.features.blocks = self.features.blocks[:last_stage]
+            last_stage = features.feature_info.get("stage")[-1]
+            features.blocks = features.blocks[:last_stage]
+        self.features: nn.Module = features
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         maps: list[Tensor] = self.features((pictures - self.mean) / self.deviation)

@@ -10,6 +10,8 @@ mod engines;
 
 mod inspecting;
 
+mod synth;
+
 mod teaching;
 
 mod toy_models;
