@@ -34,13 +34,14 @@ def triplet_loss(directions: Tensor, classes: Tensor) -> Tensor:
     )
 
 
-def score_loss(directions: Tensor, classes: Tensor) -> Tensor:
+def score_losses(directions: Tensor, classes: Tensor) -> Tensor:
     """Trains the very score that culler computes, so that a doubtful crop lands between the centres."""
     cracked, intact = (
         functional.normalize((classes == name).float() @ directions, dim=0) for name in (CRACKED, INTACT)
     )
     wanted = (classes == CRACKED) + (classes == OTHER) * OTHER_IS_CRACKED
-    return functional.binary_cross_entropy_with_logits(LOGIT_PER_SCORE * directions @ (cracked - intact), wanted)
+    scores = (directions * (cracked - intact)).sum(1)
+    return functional.binary_cross_entropy_with_logits(LOGIT_PER_SCORE * scores, wanted, reduction="none")
 
 
 def ripeness_loss(directions: Tensor, crops: Tensor) -> Tensor:
@@ -69,9 +70,12 @@ class Learner(nn.Module):
         pointed = functional.interpolate(pointed.float(), MAP_CELLS, mode="bilinear")
         known = batch.crack_cells != UNKNOWN
         pointing = functional.binary_cross_entropy_with_logits(pointed, batch.crack_cells * known, known.float())
+        scoring = score_losses(directions, batch.classes)
+        # OTHER's soft label has a loss that never falls, which is no reason to dwell on it.
+        batch.note_errors((1 - (-scoring.detach()).exp()) * torch.where(batch.classes == OTHER, 0.3, 1.0))
         return (
             0.3 * triplet_loss(directions, batch.classes)
-            + score_loss(directions, batch.classes)
+            + scoring.mean()
             + 3 * pointing
             + 2 * ripeness_loss(directions, batch.pictures)
         )
@@ -80,7 +84,7 @@ class Learner(nn.Module):
         chunks = torch.arange(len(crops), device=crops.pixels.device).split(256)
         with fitting.mixed_precision(crops.pixels.device):
             embeddings = torch.cat([self.embedder(crops.take(chunk).pictures) for chunk in chunks])
-        return score_loss(functional.normalize(embeddings.float()), crops.classes)
+        return score_losses(functional.normalize(embeddings.float()), crops.classes).mean()
 
 
 def main() -> None:

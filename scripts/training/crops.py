@@ -17,6 +17,9 @@ MAP_CELLS = 8
 # A cell of a crack map holds a crack when some pixel of it moved by this many levels.
 VISIBLE_LEVELS = 20
 UNKNOWN = -1.0
+# A crop is shown again in proportion to its last error. The floor keeps easy ones in mind; the
+# ceiling keeps the mislabelled from taking over.
+LEAST_URGENT, MOST_URGENT = 0.1, 0.5
 
 
 @dataclass
@@ -25,6 +28,13 @@ class Batch:
     classes: Tensor
     # [batch, 1, cells, cells]: 1 on a crack, 0 off it, or UNKNOWN.
     crack_cells: Tensor
+    # Each set that it came from, and which of its crops.
+    origins: list[tuple["Crops", Tensor]]
+
+    def note_errors(self, errors: Tensor) -> None:
+        shares = errors.clamp(LEAST_URGENT, MOST_URGENT).split([len(chosen) for _, chosen in self.origins])
+        for (crops, chosen), share in zip(self.origins, shares, strict=True):
+            crops.urgency[chosen] = share
 
 
 class Crops:
@@ -42,6 +52,7 @@ class Crops:
             raise SystemExit(f"{root} holds photos, not crops of one size: cut them with `culler inspect --crops`")
         numbers = {"intact": INTACT, "cracked": CRACKED}
         self.classes = torch.tensor([numbers.get(name, OTHER) for _, name in listed], device=device)
+        self.urgency = torch.full((len(paths),), MOST_URGENT, device=device)
         known_sound = torch.where(self.classes == INTACT, 0.0, UNKNOWN)
         self.crack_cells = known_sound.view(-1, 1, 1, 1).repeat(1, 1, MAP_CELLS, MAP_CELLS)
         maps = {path.name: path for path in (root / CRACK_MAPS).glob("*")}
@@ -57,21 +68,25 @@ class Crops:
         return len(self.pixels)
 
     def take(self, chosen: Tensor) -> Batch:
-        return Batch(pictures.to_input(self.pixels[chosen]), self.classes[chosen], self.crack_cells[chosen])
+        return Batch(
+            pictures.to_input(self.pixels[chosen]), self.classes[chosen], self.crack_cells[chosen], [(self, chosen)]
+        )
+
+    def draw(self, count: int) -> Batch:
+        totals = self.urgency.cumsum(0)
+        chosen = torch.searchsorted(totals, torch.rand(count, device=totals.device) * totals[-1])
+        return self.take(chosen.clamp(max=len(self) - 1))
 
 
 def random_batch(sets: list[Crops], size: int) -> Batch:
     """From each set by the square root of its size, turned, mirrored and relit."""
     weights = [len(crops) ** 0.5 for crops in sets]
     parts = [
-        crops.take(
-            torch.randint(len(crops), (max(1, round(size * weight / sum(weights))),), device=crops.pixels.device)
-        )
-        for crops, weight in zip(sets, weights, strict=True)
+        crops.draw(max(1, round(size * weight / sum(weights)))) for crops, weight in zip(sets, weights, strict=True)
     ]
     crops, cells = torch.cat([part.pictures for part in parts]), torch.cat([part.crack_cells for part in parts])
     for turn in (methodcaller("flip", 2), methodcaller("flip", 3), methodcaller("transpose", 2, 3)):
         turned = torch.rand(len(crops), 1, 1, 1, device=crops.device) < 0.5
         crops, cells = torch.where(turned, turn(crops), crops), torch.where(turned, turn(cells), cells)
     crops = pictures.relight(crops, 0.7).contiguous(memory_format=torch.channels_last)
-    return Batch(crops, torch.cat([part.classes for part in parts]), cells)
+    return Batch(crops, torch.cat([part.classes for part in parts]), cells, [part.origins[0] for part in parts])

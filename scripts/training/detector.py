@@ -69,8 +69,8 @@ def random_batch(synthetic: list[Scenes], real: list[Scenes], size: int) -> Batc
     synthetic_share = SYNTHETIC_SHARE if synthetic and real else float(bool(synthetic))
     parts = []
     for sets, share, zoom in ((synthetic, synthetic_share, SYNTHETIC_ZOOM), (real, 1 - synthetic_share, REAL_ZOOM)):
-        # By the square root of its area, so that a small set is neither drowned nor learnt by heart.
-        weights = [len(scenes) ** 0.5 * scenes.side for scenes in sets]
+        # By the square root of its fruit, so that a small set is neither drowned nor learnt by heart.
+        weights = [(scenes.fruit + 1) ** 0.5 for scenes in sets]
         for scenes, weight in zip(sets, weights, strict=True):
             parts.append(scenes.random_views(max(1, round(size * share * weight / sum(weights))), zoom))
     batch = Batch.joined(parts)

@@ -74,7 +74,7 @@ class Scenes:
         rows = [
             read_labels(root / "labels" / split / p.relative_to(folder).with_suffix(".txt"), classes) for p in paths
         ]
-        most = max(1, *map(len, rows))
+        self.fruit, most = sum(map(len, rows)), max(1, *map(len, rows))
         labels = torch.tensor([row + [[NO_FRUIT, 0, 0, 0, 0]] * (most - len(row)) for row in rows], device=device)
         self.classes = labels[..., 0].long()
         self.centres, self.extents = labels[..., 1:3] * self.sizes[:, None], labels[..., 3:] * self.sizes[:, None]
