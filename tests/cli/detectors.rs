@@ -60,8 +60,3 @@ fn any_other_layout_is_refused_with_its_shape() {
 fn a_detector_that_answers_nan_is_not_taken_for_an_empty_belt() {
     assert_eq!(inspect(&[1, 6, 2], &[f32::NAN; 12], NAMES).exits(1).stdout, "");
 }
-
-#[test]
-fn bench_fails_if_the_fruit_are_not_found() {
-    finish(&mut Toys::new().culler("bench --frames 1")).exits(1).says("found 0 of the 8");
-}

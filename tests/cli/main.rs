@@ -2,6 +2,8 @@
 
 mod support;
 
+mod bench;
+
 mod cameras;
 
 mod detectors;
