@@ -21,17 +21,12 @@ const FORMAT: u32 = 1;
 /// A references file. Whoever has no use for the crops skips them with `Crop = IgnoredAny`.
 #[derive(Deserialize, Serialize)]
 pub struct File<Crop> {
-    #[serde(default = "first_format")]
     format: u32,
     pub model_sha256: String,
     /// By class: the mean of its examples' embeddings, each scaled to a length of one.
     pub centres: BTreeMap<String, Vec<f32>>,
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     pub crops: Vec<Crop>,
-}
-
-fn first_format() -> u32 {
-    1
 }
 
 /// An example, kept so that another classifier can enrol it again.
