@@ -1,7 +1,7 @@
 //! After warm-up, none of our own code allocates between capture and pulse.
 //!
 //! The real daemon sorts the virtual conveyor under an allocator that notes the stack of every allocation on
-//! the four sorting threads. Each is then put down to the innermost frame that is not the standard library's.
+//! the sorting threads. Each is then put down to the innermost frame that is not the standard library's.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -13,7 +13,8 @@ use culler::config::Config;
 use culler::sim::conveyor::{self, Belt, crop};
 use culler::sim::draw::Dice;
 
-const SORTING_THREADS: [&str; 4] = ["camera", "vision", "line", "actuator"];
+/// By the start of their names. The last is the built-in engine's pool.
+const SORTING_THREADS: [&str; 5] = ["camera", "vision", "line", "actuator", "rten"];
 const DEPTH: usize = 24;
 const FRUIT: usize = 24;
 /// The count runs from when the first of these has landed until the second has.
@@ -52,7 +53,9 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 fn note_stack() {
-    let is_sorting = || std::thread::current().name().is_some_and(|name| SORTING_THREADS.contains(&name));
+    let is_sorting = || {
+        std::thread::current().name().is_some_and(|name| SORTING_THREADS.iter().any(|start| name.starts_with(start)))
+    };
     if IS_CONTROL.get() || is_sorting() {
         let (mut stack, mut depth) = ([0; DEPTH], 0);
         backtrace::trace(|frame| {

@@ -63,6 +63,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Lets the calling thread run ahead of inference, where the system allows it. Without that, times are less exact.
+pub(crate) fn make_urgent() {
+    let _ = rustix::process::setpriority_process(None, -15);
+}
+
 /// What the supervisor is told.
 enum Notice {
     Fruit(Record),

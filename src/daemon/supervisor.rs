@@ -14,7 +14,7 @@ use super::journal::{self, Journal};
 use super::line::{self, ToLine};
 use super::newest::Newest;
 use super::vision::{Change, VisionThread, open_warm};
-use super::{Daemon, Handle, Notice, OpenCamera, POLL, QUEUE, Shared, State, Status, lock};
+use super::{Daemon, Handle, Notice, OpenCamera, POLL, QUEUE, Shared, State, Status, lock, make_urgent};
 use crate::camera::Capture;
 use crate::config::{CameraConfig, ClassifierConfig, Config};
 use crate::engine::SelfTestFailed;
@@ -23,8 +23,6 @@ use crate::vision::Vision;
 
 /// How long the actuator gets to end, and then the other threads together.
 const TIME_TO_END: Duration = Duration::from_secs(2);
-/// The niceness of the threads that time pulses, where the system allows it.
-const URGENT: i32 = -15;
 
 pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnMut(Record)) -> Result<Status> {
     let Daemon { config, handle, notices, pulses } = daemon;
@@ -90,11 +88,6 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
         error!("{cause:#}");
     }
     switched_off.and(outcome).map(|()| status)
-}
-
-fn make_urgent() {
-    // On Linux this takes the calling thread alone. Without the privilege, pulses are only less exact.
-    let _ = rustix::process::setpriority_process(None, URGENT);
 }
 
 struct Supervisor {
@@ -186,6 +179,8 @@ impl Supervisor {
             vision.run(&handle.shared, &frames, &vision_changes).context("the engine failed while sorting")
         })?);
         self.workers.push(Worker::spawn("camera", &self.handle, move |handle| {
+            // It stamps the frames that have no time of their own.
+            make_urgent();
             CameraThread { shared: &handle.shared, newest: &newest, open, config: camera, changes }.run();
             Ok(())
         })?);

@@ -22,7 +22,7 @@ use rustix::io::Errno;
 
 use crate::camera;
 use crate::config::{CameraConfig, CameraFormat, CameraSource, Protocol};
-use crate::daemon::{Daemon, Handle, State, Status};
+use crate::daemon::{Daemon, Handle, State, Status, make_urgent};
 use valve::Valve;
 
 /// A frame that is ready later than this after its time is left out, as the pipe would stamp it wrongly.
@@ -85,6 +85,8 @@ fn film(
     has_ended: &AtomicBool,
     on_landed: impl Fn(usize),
 ) -> Result<Instant> {
+    // A real camera is not held up by the work on its frames.
+    make_urgent();
     let mut pipe = connect(fifo, daemon, has_ended)?;
     let (mut picture, started) = (RgbImage::new(belt.config.camera.width, belt.config.camera.height), Instant::now());
     let (fps, mut drawing) = (belt.config.camera.fps, Duration::ZERO);

@@ -34,6 +34,7 @@ impl Valve {
 
     /// Listens until the daemon `has_ended` and the wire is quiet.
     pub(super) fn listen(mut self, has_ended: &AtomicBool) -> Result<Vec<Blast>> {
+        crate::daemon::make_urgent();
         let (mut blasts, mut on_since) = (Vec::new(), [None; 256]);
         loop {
             let (mut frame, is_last_read) = ([0; 4], has_ended.load(Ordering::Acquire));
