@@ -116,7 +116,7 @@ def main() -> None:
         return float(torch.stack([learner.validation_loss(crops) for crops in val]).mean())
 
     head = fitting.Phase("head", 0.05, 1e-3, batch_loss, validation_loss, frozen=embedder.backbone)
-    fitting.fit(learner, [head, fitting.Phase("whole", 0.95, 1.5e-3, batch_loss, validation_loss)], arguments)
+    fitting.fit(learner, [head, fitting.Phase("whole", 0.95, 3e-3, batch_loss, validation_loss)], arguments)
     export(embedder, samples[:8], {0: "batch"}, metadata, arguments.out)
     print(f"Wrote {arguments.out}. It needs its own references: run `culler enrol` with it.")
 

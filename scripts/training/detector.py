@@ -17,6 +17,7 @@ from .restore import read_metadata, restore
 from .scenes import NO_FRUIT, Batch, Scenes, class_names
 
 CELLS_PER_FRUIT = 10
+USUAL_FRUIT_PX = 48
 # Of each set's validation pictures.
 MOST_VALIDATED = 128
 # While it learns from real photos, this share of each batch stays synthetic, or it would forget belts.
@@ -62,7 +63,9 @@ def detection_loss(network: Detector, batch: Batch) -> Tensor:
     box_error = 1 - overlap(corners.mT, boxes)[1]
     class_error = functional.cross_entropy(logits[:, 1:], batch.classes.gather(1, fruit).clamp(min=0), reduction="none")
     presence_error = functional.binary_cross_entropy_with_logits(logits[:, 0], wanted, reduction="sum")
-    return (presence_error + (wanted * (4 * box_error + 0.7 * class_error)).sum()) / wanted.sum().clamp(min=1)
+    # A scene holds dozens of small fruit or one large one, and the large are the ones worth judging.
+    weight = wanted * ((boxes[..., 2:] - boxes[..., :2]).mean(2) / USUAL_FRUIT_PX).clamp(0.5, 4)
+    return (presence_error + (weight * (4 * box_error + 1.2 * class_error)).sum()) / wanted.sum().clamp(min=1)
 
 
 def random_batch(synthetic: list[Scenes], real: list[Scenes], size: int) -> Batch:
@@ -125,7 +128,7 @@ def main() -> None:
     if real:
         on_real = validator(network, real_val + synthetic_val)
         phases.append(fitting.Phase("real, frozen", 0.03, 1e-3, loss_on(real), on_real, frozen=network.backbone))
-        phases.append(fitting.Phase("real", 0.67, 2e-3, loss_on(real), on_real))
+        phases.append(fitting.Phase("real", 0.67, 3e-3, loss_on(real), on_real))
     fitting.fit(network, phases, arguments)
     export(network, samples[:1], {2: "height", 3: "width"}, metadata, arguments.out)
     print(f"Wrote {arguments.out}. `culler eval` on validation photos gives the confidence with the best F1.")

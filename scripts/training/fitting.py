@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -20,6 +21,8 @@ CHECKS = 16
 # A phase ends early after this many checks with no better validation loss.
 PATIENCE = 5
 WARM_UP_SHARE = 0.04
+# The backbone learns more slowly than the new layers, to keep what ImageNet taught it.
+BACKBONE_PACE = 0.35
 
 
 @dataclass
@@ -114,8 +117,14 @@ def run_phase(network: nn.Module, phase: Phase, plan: Plan, state: dict[str, Any
     if phase.frozen:
         phase.frozen.requires_grad_(False)
     learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    decayed, plain = [p for p in learning if p.ndim > 1], [p for p in learning if p.ndim <= 1]
-    groups: list[dict[str, Any]] = [{"params": decayed, "weight_decay": 0.03}, {"params": plain, "weight_decay": 0}]
+    groups = [
+        {
+            "params": [p for name, p in network.named_parameters() if ("backbone" in name, p.ndim > 1) == kind],
+            "pace": BACKBONE_PACE if kind[0] else 1.0,
+            "weight_decay": 0.03 if kind[1] else 0.0,
+        }
+        for kind in itertools.product((False, True), repeat=2)
+    ]
     optimiser = torch.optim.AdamW(groups)
     if "optimiser" in state:
         optimiser.load_state_dict(state["optimiser"])
@@ -131,7 +140,8 @@ def run_phase(network: nn.Module, phase: Phase, plan: Plan, state: dict[str, Any
             while (done := max(state["step"] / plan.steps, (time.monotonic() - began) / plan.seconds)) < until:
                 for group in optimiser.param_groups:
                     group["lr"] = (
-                        plan.learning_rate
+                        group["pace"]
+                        * plan.learning_rate
                         * min((done + 0.002) / WARM_UP_SHARE, 1)
                         * (0.505 + 0.495 * math.cos(math.pi * done))
                     )
