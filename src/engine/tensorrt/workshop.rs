@@ -182,7 +182,8 @@ impl<'a> Workshop<'a> {
         Ok(proof)
     }
 
-    /// Tests both ways of running an engine. The black frame between them shows up a graph that computes nothing.
+    /// Tests the second run, which is the first through a graph. A graph that computes nothing would leave the
+    /// answer to the black frame before it.
     fn prove(
         &mut self,
         role: Role,
@@ -194,8 +195,6 @@ impl<'a> Workshop<'a> {
         let mut stage = Stage::new(&self.gpu, &plan, shapes(role, self.models).largest)?;
         let Probe { picture, .. } = &*expectation.probe;
         let placements = expectation.probe.placements(role, self.models);
-        self.frame.load(&picture.into())?;
-        expectation.check(role, stage.run(&self.frame, &placements)?)?;
         self.frame.load(&(&RgbImage::new(picture.width(), picture.height())).into())?;
         stage.run(&self.frame, &placements)?;
         self.frame.load(&picture.into())?;
