@@ -35,6 +35,6 @@ fn rtx_builder_makes_engines_of_both_shipped_models() {
     for network in ["detector", "classifier"] {
         let plan = fs::read(rig.path(&format!("out/{network}.engine"))).unwrap();
         let onnx = fs::read(format!("{}/engines/{network}.onnx", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        assert!(plan.starts_with(b"ftrt") && plan.len() > onnx.len() / 2, "{network}: {} bytes", plan.len());
+        assert!(plan.starts_with(b"vtrt") && plan.len() > onnx.len() / 2, "{network}: {} bytes", plan.len());
     }
 }
