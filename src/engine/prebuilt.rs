@@ -57,10 +57,7 @@ pub(super) fn read(path: &Path) -> Result<Model> {
             log::warn!("using {} in place of {}: {cause:#}", onnx_path.display(), path.display());
             return Ok(source.expect("matched above"));
         }
-        (Err(cause), None) => {
-            let remedy = format!("put {} beside it, so that it can be rebuilt", onnx_path.display());
-            return Err(cause.context(remedy));
-        }
+        (Err(cause), None) => return Err(cause),
     };
     let size = Size::new(width as u32, height as u32);
     let mut prebuilt = Prebuilt { plan: plan.to_vec(), path: path.into(), expectation: None };

@@ -58,7 +58,7 @@ fn a_torn_foreign_or_wrong_one_is_explained_or_else_rebuilt_from_its_onnx_file()
     let (engine, build) = (rig.path("out/detector.engine"), format!("engines build {DETECTOR}"));
     let plan = fs::read(&engine).unwrap();
     let tear = || fs::write(&engine, &plan[..plan.len() / 2]).unwrap();
-    rig.run("next_minor", &build).exits(1).says("not built for this GPU and TensorRT 10.17").says("detector.onnx");
+    rig.run("next_minor", &build).exits(1).says("not built for this GPU and TensorRT 10.17").says("ONNX file");
     tear();
     rig.run("", &build).exits(1).says("damaged");
 

@@ -44,8 +44,12 @@ pub(super) fn open(config: &EngineConfig, models: &Models) -> Result<Box<dyn Eng
 /// The input that a prebuilt engine was tuned for, which is the one that it is given.
 pub(super) fn usual_shape(plan: &[u8]) -> Result<[usize; 4]> {
     let (version, gpu) = (version()?, Gpu::open()?);
-    let network = shim::Network::load(&gpu, plan)
-        .with_context(|| format!("it is damaged, or was not built for this GPU and {version}"))?;
+    let network = shim::Network::load(&gpu, plan).with_context(|| {
+        format!(
+            "it is damaged, or was not built for this GPU and {version}: put its ONNX file beside it under the same \
+             name, so that it can be rebuilt"
+        )
+    })?;
     Ok(stage::find_input(&network)?.1)
 }
 

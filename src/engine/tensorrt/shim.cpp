@@ -145,9 +145,9 @@ bool culler_trt_build(Create create_builder, CreateParser create_parser, Recipe 
         uint32_t const strongly_typed = 1U << static_cast<uint32_t>(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED);
 #endif
         auto const network = own(builder->createNetworkV2(strongly_typed), "no network");
-        auto const parser = own(
-            static_cast<nvonnxparser::IParser*>(create_parser(network.get(), &logger(), NV_ONNX_PARSER_VERSION)),
-            "no ONNX parser");
+        auto const parser =
+            own(static_cast<nvonnxparser::IParser*>(create_parser(network.get(), &logger(), NV_ONNX_PARSER_VERSION)),
+                "no ONNX parser");
         if (!parser->parse(recipe->onnx, recipe->onnx_length)) {
             throw std::runtime_error(parser->getNbErrors() > 0 ? parser->getError(0)->desc() : "the ONNX was refused");
         }
@@ -168,8 +168,9 @@ bool culler_trt_build(Create create_builder, CreateParser create_parser, Recipe 
                     "the input sizes were refused");
         }
 #ifdef TRT_MAJOR_RTX
-        auto const target = recipe->compute_capability == 0 ? ComputeCapability::kCURRENT
-                                                            : static_cast<ComputeCapability>(recipe->compute_capability);
+        auto const target = recipe->compute_capability == 0
+                                ? ComputeCapability::kCURRENT
+                                : static_cast<ComputeCapability>(recipe->compute_capability);
         require(config->setNbComputeCapabilities(1) && config->setComputeCapability(target, 0),
                 "the compute capability was refused");
 #else

@@ -113,7 +113,9 @@ extern "C" {
 Status cuInit(unsigned) { return asked("no_device") ? kNoDevice : kSuccess; }
 Status cuGetErrorString(Status, char const** text) { return *text = "the stand-in says so", kSuccess; }
 Status cuDeviceGet(int* device, int) { return *device = 0, kSuccess; }
-Status cuDeviceGetName(char* name, int, int) { return strcpy(name, asked("other_gpu") ? "Other" : "Stand-in"), kSuccess; }
+Status cuDeviceGetName(char* name, int, int) {
+    return strcpy(name, asked("other_gpu") ? "Other" : "Stand-in"), kSuccess;
+}
 Status cuDevicePrimaryCtxRetain(void** context, int) { return ++tally.live, *context = &tally, kSuccess; }
 Status cuDevicePrimaryCtxRelease_v2(int) { return --tally.live, kSuccess; }
 Status cuCtxGetCurrent(void** context) { return *context = current_context, kSuccess; }
@@ -186,7 +188,8 @@ Status cuLaunchKernel(void* kernel, unsigned across, unsigned down, unsigned lay
         auto* const frame = argument<uchar4*>(arguments, 4);
         demand_gpu_memory(argument<void*>(arguments, 0), 1);
         demand_gpu_memory(frame, size_t(number(2)) * number(3) * sizeof *frame);
-        thread = std::bind(convert, argument<unsigned char*>(arguments, 0), Format(number(1)), number(2), number(3), frame);
+        thread =
+            std::bind(convert, argument<unsigned char*>(arguments, 0), Format(number(1)), number(2), number(3), frame);
     } else {
         auto* const cuts = argument<Cut*>(arguments, 0);
         auto* const planes = argument<void*>(arguments, 5);

@@ -75,8 +75,12 @@ public:
     }
 
 private:
-    void write(void const* bytes, size_t length) { demand(send(socket_, bytes, length, 0) == ssize_t(length), "infer.py ended"); }
-    void read(void* bytes, size_t length) { demand(recv(socket_, bytes, length, MSG_WAITALL) == ssize_t(length), "infer.py ended"); }
+    void write(void const* bytes, size_t length) {
+        demand(send(socket_, bytes, length, 0) == ssize_t(length), "infer.py ended");
+    }
+    void read(void* bytes, size_t length) {
+        demand(recv(socket_, bytes, length, MSG_WAITALL) == ssize_t(length), "infer.py ended");
+    }
 
     int socket_;
     pid_t child_;
@@ -165,7 +169,8 @@ struct Context : Joined<IExecutionContext, apiv::VExecutionContext> {
         std::vector<float> values(count(input));
         auto const* const from = addresses[0];
         for (size_t at = 0; at < values.size(); ++at) {
-            values[at] = header.half_io ? float(static_cast<__half const*>(from)[at]) : static_cast<float const*>(from)[at];
+            values[at] =
+                header.half_io ? float(static_cast<__half const*>(from)[at]) : static_cast<float const*>(from)[at];
         }
         engine.python->run(input, values);
         bool const zeros = asked("zeros") || (asked("old_engines_rot") && header.builder != getpid());
@@ -199,7 +204,8 @@ struct Runtime : Joined<IRuntime, apiv::VRuntime> {
         if (header.minor != minor()) return complain("the plan is from another version"), nullptr;
         auto* const engine = new Engine;
         engine->header = header;
-        engine->python = std::make_unique<Python>(std::string(static_cast<char const*>(plan) + sizeof header, header.onnx_length));
+        engine->python =
+            std::make_unique<Python>(std::string(static_cast<char const*>(plan) + sizeof header, header.onnx_length));
         ++*(engine->siblings = &engines);
         return engine;
     }
@@ -268,7 +274,8 @@ struct Builder : Joined<IBuilder, apiv::VBuilder> {
         if (asked("builder_fails")) return complain("no tactic fits in memory"), nullptr;
         auto const& onnx = static_cast<Definition&>(network).onnx;
         bool const half_inside = onnx.find(":fp16") != std::string::npos;
-        Header const header{minor(), getpid(), asked("half_io"), half_inside, {shapes[0], shapes[1], shapes[2]}, onnx.size()};
+        Header const header{minor(),    getpid(), asked("half_io"), half_inside, {shapes[0], shapes[1], shapes[2]},
+                            onnx.size()};
         auto* const plan = new Memory;
         plan->bytes = std::string(reinterpret_cast<char const*>(&header), sizeof header) + onnx;
         return plan;
