@@ -45,7 +45,7 @@ pub fn run(common: &Common) -> Result<ExitCode> {
     if common.json {
         writeln!(stdout(), "{}", serde_json::to_string(&findings)?)?;
     } else {
-        print(&config, &findings)?;
+        print(common, &config, &findings)?;
     }
     findings.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     findings.faults.iter().for_each(|fault| eprintln!("error: {fault}"));
@@ -108,9 +108,15 @@ fn measure(vision: &mut Vision, config: &Config, fruit: usize) -> Result<Stages<
     Ok(timing.spreads_ms())
 }
 
-fn print(config: &Config, findings: &Findings) -> Result<()> {
+fn print(common: &Common, config: &Config, findings: &Findings) -> Result<()> {
     let Findings { backend, fruit, latency_ms, warn_ms, limit_ms, travel_ms, views, .. } = findings;
-    writeln!(stdout(), "The configuration is valid.\n")?;
+    let overrides = if common.set.is_empty() { "" } else { ", with the --set options," };
+    match &common.config {
+        Some(path) => writeln!(stdout(), "The configuration in {}{overrides} is valid.\n", path.display())?,
+        None => {
+            writeln!(stdout(), "No --config was given, so no file was read: the defaults{overrides} were checked.\n")?
+        }
+    }
     writeln!(
         stdout(),
         "{backend} on {} frames with {fruit} red fruit, from exposure to verdict:",

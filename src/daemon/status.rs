@@ -7,7 +7,7 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use crate::bench::Spread;
-use crate::config::Backend;
+use crate::config::{Backend, Direction};
 use crate::line::{Ledger, Overrun};
 
 /// Only `Sorting` is healthy. Each is graver than the one before.
@@ -98,6 +98,8 @@ pub(super) struct Seeing {
     pub(super) engine: Condition,
     pub(super) backend: Option<Backend>,
     pub(super) overrun: Option<Overrun>,
+    /// The way that fruit travels, when that is not `belt.direction`.
+    pub(super) contrary_direction: Option<Direction>,
     pub(super) frames: FrameCounts,
     pub(super) timing: Timing,
     pub(super) speed_mm_s: f64,
@@ -110,6 +112,7 @@ impl Seeing {
             engine: Some((State::Starting, "loading the networks".into())),
             backend: None,
             overrun: None,
+            contrary_direction: None,
             frames: FrameCounts::default(),
             timing: Timing::default(),
             speed_mm_s: 0.0,
@@ -119,10 +122,16 @@ impl Seeing {
     pub(super) fn status(&self, actuator: Condition, ledger: Ledger) -> Status {
         let overrun =
             self.overrun.map(|over| (if over.is_fault() { State::Fault } else { State::Degraded }, over.to_string()));
+        let belt = self.contrary_direction.map(|direction| {
+            let way = format!("{direction:?}").to_lowercase();
+            let remedy = format!("set belt.direction = \"{way}\"");
+            (State::Fault, format!("the fruit moves {way} in the picture, so nothing is sorted: {remedy}"))
+        });
         let parts = [
             ("engine", self.engine.clone()),
             ("camera", self.camera.clone()),
             ("actuator", actuator),
+            ("belt", belt),
             ("timing", overrun),
         ];
         let concern =
@@ -149,4 +158,17 @@ pub struct Status {
     pub ledger: Ledger,
     pub frames: FrameCounts,
     pub latency_ms: Stages<Spread>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_contrary_direction_is_a_fault_that_names_the_setting() {
+        let seeing = Seeing { engine: None, contrary_direction: Some(Direction::Left), ..Seeing::new() };
+        let status = seeing.status(None, Ledger::default());
+        assert_eq!(status.state, State::Fault);
+        assert!(status.concerns[0].cause.ends_with("set belt.direction = \"left\""), "{:?}", status.concerns);
+    }
 }

@@ -38,6 +38,25 @@ pub fn typical_fruit(config: &Config) -> Rect {
 /// New settings, and new networks if they need them.
 pub(super) type Change = (Arc<Config>, Option<Box<Vision>>);
 
+/// The time between the frames that are looked at.
+#[derive(Default)]
+struct Gaps {
+    last_exposure: Option<Instant>,
+    /// The camera has been at fault or reopened since then, which is reported as such.
+    is_interrupted: bool,
+    was_interrupted: bool,
+}
+
+impl Gaps {
+    /// Zero after a start or an interruption, unless the camera is so slow that each gap counts as one.
+    fn before(&mut self, exposed_at: Instant) -> Duration {
+        let is_interrupted = std::mem::take(&mut self.is_interrupted);
+        let Some(last) = self.last_exposure.replace(exposed_at) else { return Duration::ZERO };
+        let was_interrupted = std::mem::replace(&mut self.was_interrupted, is_interrupted);
+        if is_interrupted && !was_interrupted { Duration::ZERO } else { exposed_at - last }
+    }
+}
+
 pub(super) struct VisionThread {
     config: Arc<Config>,
     vision: Box<Vision>,
@@ -47,7 +66,7 @@ pub(super) struct VisionThread {
     detections: Vec<Detection>,
     sightings: Vec<Sighting>,
     scores: Vec<f32>,
-    last_exposure: Option<Instant>,
+    gaps: Gaps,
     overrun_until: Instant,
 }
 
@@ -68,7 +87,7 @@ impl VisionThread {
             detections: Vec::with_capacity(USUAL_FRUIT),
             sightings: Vec::with_capacity(USUAL_FRUIT),
             scores: Vec::with_capacity(USUAL_FRUIT),
-            last_exposure: None,
+            gaps: Gaps::default(),
             overrun_until: now,
         }
     }
@@ -85,7 +104,10 @@ impl VisionThread {
                     let took = self.sort(&capture)?;
                     self.account(shared, capture.exposed_at, &took);
                 }
-                Taken::Nothing => self.coast(),
+                Taken::Nothing => {
+                    self.gaps.is_interrupted |= lock(&shared.seeing).camera.is_some();
+                    self.coast();
+                }
                 Taken::Ended => break,
             }
         }
@@ -142,15 +164,14 @@ impl VisionThread {
     }
 
     fn account(&mut self, shared: &Shared, exposed_at: Instant, took: &Stages<Duration>) {
-        let gap = self.last_exposure.replace(exposed_at).map_or(Duration::ZERO, |last| exposed_at - last);
-        // Time without frames is the camera's fault, and is reported as such.
-        let gap = gap.min(Duration::from_secs_f64(1.0 / self.config.camera.fps) + took.total - took.wait);
+        let gap = self.gaps.before(exposed_at);
         let speed_mm_s = self.tracker.motion().speed_mm_s;
         let overrun = self.budget.grade(took.total.as_secs_f64() * 1000.0, gap.as_secs_f64() * 1000.0, speed_mm_s);
         let now = Instant::now();
         let mut seeing = lock(&shared.seeing);
         seeing.timing.record(took);
         seeing.speed_mm_s = speed_mm_s;
+        seeing.contrary_direction = self.tracker.contrary_direction();
         match overrun {
             Some(overrun) if overrun.is_fault() => seeing.frames.over_budget += 1,
             Some(_) => seeing.frames.over_warning += 1,
@@ -160,5 +181,21 @@ impl VisionThread {
         if gravity(overrun) >= gravity(seeing.overrun) || now >= self.overrun_until {
             (seeing.overrun, self.overrun_until) = (overrun, now + OVERRUN_HOLD);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_gap_of_a_start_or_a_lone_interruption_is_excused() {
+        let (mut gaps, start) = (Gaps::default(), Instant::now());
+        let frames = [(900, true), (1400, false), (6400, true), (6433, false), (7433, true), (8433, true)];
+        let gaps_ms = frames.map(|(at_ms, is_interrupted)| {
+            gaps.is_interrupted = is_interrupted;
+            gaps.before(start + Duration::from_millis(at_ms)).as_millis()
+        });
+        assert_eq!(gaps_ms, [0, 500, 0, 33, 0, 1000]);
     }
 }

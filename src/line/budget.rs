@@ -35,6 +35,11 @@ pub enum Overrun {
         gap_ms: f64,
         crossing_ms: f64,
     },
+    /// Frames are so far apart that the one which confirms a fruit can come too late for its pulse.
+    Sparse {
+        gap_ms: f64,
+        wanted_nozzle_mm: f64,
+    },
 }
 
 impl Budget {
@@ -56,12 +61,17 @@ impl Budget {
     pub fn grade(&self, took_ms: f64, gap_ms: f64, speed_mm_s: f64) -> Option<Overrun> {
         let BudgetConfig { warn_ms, limit_ms } = self.limits;
         let (travel_ms, crossing_ms) = (self.travel_ms(speed_mm_s), self.picture_mm / speed_mm_s * 1000.0);
+        // A fruit is reported with the second frame after it enters, which can be well past the picture's centre.
+        let held_ms = (2.0 * gap_ms - crossing_ms / 2.0).max(0.0);
         if took_ms > travel_ms {
             Some(Overrun::Travel { took_ms, travel_ms })
         } else if took_ms > limit_ms {
             Some(Overrun::Limit { took_ms, limit_ms })
         } else if gap_ms > crossing_ms {
             Some(Overrun::Unseen { gap_ms, crossing_ms })
+        } else if took_ms + held_ms > travel_ms {
+            let wanted_nozzle_mm = ((took_ms + held_ms + self.lead_ms) / 1000.0 * speed_mm_s).ceil();
+            Some(Overrun::Sparse { gap_ms, wanted_nozzle_mm })
         } else {
             (took_ms > warn_ms).then_some(Overrun::Warning { took_ms, warn_ms })
         }
@@ -89,6 +99,11 @@ impl fmt::Display for Overrun {
                 "the nozzle is too close for the belt speed: a verdict takes {took_ms:.0} ms, and the fruit's travel \
                  leaves {:.0} ms: move the nozzle away (lane.nozzle_mm) or slow the belt",
                 travel_ms.max(0.0)
+            ),
+            Self::Sparse { gap_ms, wanted_nozzle_mm } => write!(
+                f,
+                "the nozzle is too close for frames that are looked at {gap_ms:.0} ms apart: raise camera.fps, slow \
+                 the belt, or move the nozzle (lane.nozzle_mm) to at least {wanted_nozzle_mm}"
             ),
             Self::Unseen { gap_ms, crossing_ms } => write!(
                 f,

@@ -4,12 +4,14 @@
 //! The [`Tracker`] turns each frame's sightings into reports, and the [`Line`] turns reports into pulses.
 
 mod budget;
+mod compass;
 mod evidence;
 mod ledger;
 mod motion;
 mod odometer;
 mod picture;
 mod schedule;
+mod track;
 mod tracker;
 
 pub use budget::{Budget, Overrun};
@@ -17,7 +19,8 @@ pub use ledger::{Fate, Judgement, Ledger, Miss, Record};
 pub use motion::Motion;
 pub use picture::{Picture, Sighting};
 pub use schedule::{Line, Order, Pulse};
-pub use tracker::{FruitId, Report, Tracker};
+pub use track::{FruitId, Report};
+pub use tracker::Tracker;
 
 use std::time::{Duration, Instant};
 

@@ -40,12 +40,29 @@ impl Odometer {
         }
     }
 
-    /// The position carries over, so that fruit on its way keeps its place.
-    pub(super) fn configure(&mut self, belt: BeltConfig) {
-        if belt != self.belt {
-            let Sample { at, position_mm, .. } = self.latest;
-            *self = Self::new(belt, Motion { position_mm, ..Motion::steady(at, belt.speed_mm_s) });
+    /// The position carries over, so that fruit on its way keeps its place. So does a measured speed, and
+    /// all that was measured is multiplied by `factor`, the correction to the picture's scale.
+    pub(super) fn configure(&mut self, belt: BeltConfig, factor: f64) {
+        let is_measured = self.motion.measured_at.is_some();
+        if is_measured {
+            self.samples.iter_mut().chain([&mut self.latest]).for_each(|sample| sample.position_mm *= factor);
+            self.motion.position_mm *= factor;
+            self.motion.speed_mm_s *= factor;
+            self.motion.scale *= factor;
         }
+        if is_measured && belt.speed == SpeedSource::Vision && belt.direction == self.belt.direction {
+            self.belt = belt;
+        } else if belt != self.belt {
+            self.belt = belt;
+            self.forget_speed();
+        }
+    }
+
+    /// Goes back to the configured speed.
+    pub(super) fn forget_speed(&mut self) {
+        let Sample { at, position_mm, .. } = self.latest;
+        self.motion = Motion { position_mm, scale: self.motion.scale, ..Motion::steady(at, self.belt.speed_mm_s) };
+        self.samples.clear();
     }
 
     pub(super) fn motion(&self) -> Motion {
@@ -81,7 +98,7 @@ impl Odometer {
         self.scratch.clear();
         self.scratch.extend(recent.map(|sample| sample.position_mm + speed_mm_s * seconds(sample.at, at)));
         let position_mm = median(&mut self.scratch).unwrap_or(self.latest.position_mm);
-        self.motion = Motion { at, position_mm, speed_mm_s, measured_at: Some(at) };
+        self.motion = Motion { at, position_mm, speed_mm_s, measured_at: Some(at), ..self.motion };
     }
 
     fn watched_s(&self) -> f64 {

@@ -54,6 +54,29 @@ impl Picture {
         self.extent_mm.y
     }
 
+    pub(super) fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    /// The direction in the camera's frame of a unit vector along or across the belt.
+    pub(super) fn direction_of(&self, heading: DVec2) -> Direction {
+        let along = if matches!(self.direction, Direction::Left | Direction::Up) { -heading.x } else { heading.x };
+        let is_horizontal = self.direction.is_horizontal() == (heading.y == 0.0);
+        match (is_horizontal, along + heading.y > 0.0) {
+            (true, true) => Direction::Right,
+            (true, false) => Direction::Left,
+            (false, true) => Direction::Down,
+            (false, false) => Direction::Up,
+        }
+    }
+
+    /// By how much a reload has corrected what was measured in `old`. A new scale that comes with a new frame
+    /// size corrects nothing: it is the same belt in other pixels.
+    pub(super) fn rescaling_from(&self, old: &Self) -> f64 {
+        let factor = self.mm_per_px / old.mm_per_px;
+        if self.extent_mm.abs_diff_eq(old.extent_mm * factor, 1e-6) { factor } else { 1.0 }
+    }
+
     fn turned_mm(&self, px: glam::Vec2) -> DVec2 {
         let mm = px.as_dvec2() * self.mm_per_px;
         if self.direction.is_horizontal() { mm } else { DVec2::new(mm.y, mm.x) }

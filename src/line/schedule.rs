@@ -148,6 +148,9 @@ impl Line {
     }
 
     pub fn set_motion(&mut self, motion: Motion) {
+        if motion.scale != self.motion.scale {
+            self.fruit.iter_mut().for_each(|fruit| fruit.report.crossing_mm *= motion.scale / self.motion.scale);
+        }
         self.motion = motion;
     }
 

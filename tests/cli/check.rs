@@ -45,3 +45,16 @@ fn a_bad_configuration_is_status_2_with_its_file_and_line() {
             .says("absent.toml: cannot read");
     }
 }
+
+#[test]
+fn says_what_was_checked() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("config.toml"), "[belt").unwrap();
+    fs::write(folder.path().join("line.toml"), "[belt]").unwrap();
+    let first_line = |args: &[&str]| {
+        let output = culler(EASY).args(args).current_dir(&folder).output().unwrap();
+        String::from_utf8(output.stdout).unwrap().lines().next().unwrap().to_owned()
+    };
+    assert!(first_line(&[]).starts_with("No --config was given, so no file was read: the defaults"));
+    assert!(first_line(&["--config", "line.toml"]).starts_with("The configuration in line.toml"));
+}

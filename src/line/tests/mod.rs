@@ -1,3 +1,4 @@
+mod mishaps;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use super::*;
 use crate::config::SpeedSource::{Fixed, Vision};
 use crate::config::{Action, Config, Direction};
 use crate::frame::Rect;
-use world::{Kind, World};
+use world::{Kind, Outcome, Shot, World};
 
 #[test]
 fn sorts_four_lanes_in_each_direction() {

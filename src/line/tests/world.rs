@@ -41,6 +41,10 @@ pub struct World {
     pub stamp_error_s: Box<dyn Fn(f64) -> f64>,
     /// Something that is always detected in the same place.
     pub stain: Option<Rect>,
+    /// The way that the belt really runs, if not as configured.
+    pub true_direction: Option<Direction>,
+    /// Settings that are in force until this time, when a reload brings the true ones.
+    pub until_reload: Option<(f64, Config)>,
     /// No frame comes after this time.
     pub blind_after_s: f64,
     pub seed: u64,
@@ -56,6 +60,8 @@ pub struct Shot {
 pub struct Outcome {
     pub ledger: Ledger,
     pub shots: Vec<Shot>,
+    /// The first direction that the tracker held against the configured one.
+    pub contrary: Option<Direction>,
 }
 
 pub const LANE_MM: f64 = 45.0;
@@ -90,6 +96,8 @@ impl World {
             drop_rate: 0.0,
             stamp_error_s: Box::new(|_| 0.0),
             stain: None,
+            true_direction: None,
+            until_reload: None,
             blind_after_s: f64::INFINITY,
             seed: 0,
         }
@@ -100,7 +108,7 @@ impl World {
         let [along, across, diameter] =
             [belt_mm - fruit.crossing_mm, fruit.across_mm, fruit.diameter_mm].map(|mm| (mm / scale) as f32);
         let middle = picture.centre();
-        let centre = match self.config.belt.direction {
+        let centre = match self.true_direction.unwrap_or(self.config.belt.direction) {
             Direction::Right => Vec2::new(middle.x + along, across),
             Direction::Left => Vec2::new(middle.x - along, across),
             Direction::Down => Vec2::new(across, middle.y + along),
@@ -117,8 +125,10 @@ impl World {
         let (config, dice) = (&self.config, &mut Dice::new(self.seed, 0));
         let start = Instant::now();
         let at = |time: f64| start + Duration::from_secs_f64(time);
-        let motion = Motion::steady(start, config.belt.speed_mm_s);
-        let (mut tracker, mut line) = (Tracker::new(config, motion), Line::new(config, motion));
+        let (mut reload, mut contrary) = (self.until_reload.as_ref(), None);
+        let first = reload.map_or(config, |(_, first)| first);
+        let motion = Motion::steady(start, first.belt.speed_mm_s);
+        let (mut tracker, mut line) = (Tracker::new(first, motion), Line::new(first, motion));
         let (mut coming, mut shots) = (VecDeque::from(self.fruit.clone()), Vec::new());
         let mut poll = |line: &mut Line, now: Instant| {
             let mut pulses = Vec::new();
@@ -139,6 +149,11 @@ impl World {
             while let Some(wake) = due.filter(|&wake| wake < now) {
                 due = poll(&mut line, wake);
             }
+            if reload.take_if(|(reload_s, _)| time >= *reload_s).is_some() {
+                tracker.configure(config);
+                line.configure(config);
+                line.set_motion(tracker.motion());
+            }
             while coming.pop_front_if(|fruit| belt_mm > fruit.crossing_mm + 400.0).is_some() {}
             if coming.is_empty() {
                 end_s = end_s.min(time + 10.0);
@@ -151,7 +166,7 @@ impl World {
                 let near = coming.iter().take_while(|fruit| fruit.crossing_mm < belt_mm + 400.0);
                 let mut found: Vec<_> =
                     near.filter_map(|fruit| Some((self.detect(fruit, belt_mm, dice)?, fruit.kind))).collect();
-                found.extend(self.stain.map(|rect| (rect, Kind::Green)));
+                found.extend(self.stain.filter(|_| !dice.chance(self.miss_rate)).map(|rect| (rect, Kind::Cracked)));
                 let sight = |&(rect, kind): &(Rect, Kind)| tracker.picture().sighting(rect, kind != Kind::Green, 0.9);
                 let sightings: Vec<_> = found.iter().map(sight).collect();
                 tracker.observe(at(time + (self.stamp_error_s)(time)), &sightings);
@@ -162,6 +177,7 @@ impl World {
                     _ => -1.5,
                 };
                 let scores: Vec<_> = tracker.wanted().map(score).collect();
+                contrary = contrary.or(tracker.contrary_direction());
                 tracker.add_scores(&scores);
                 line.set_motion(tracker.motion());
                 tracker.reports(|report| line.report(report));
@@ -173,7 +189,7 @@ impl World {
         let ledger = line.ledger();
         assert_eq!(ledger.fruit, ledger.passed + ledger.rejected + ledger.missed);
         assert_eq!(ledger.fruit, ledger.intact + ledger.cracked + ledger.green + ledger.unjudged);
-        Outcome { ledger, shots }
+        Outcome { ledger, shots, contrary }
     }
 
     /// The fruit that a shot came nearest to, and how far from its centre.
@@ -187,7 +203,8 @@ impl World {
     /// Each fruit is counted once, each cracked one is hit this near its centre, and nothing else is fired at.
     #[track_caller]
     pub fn sorts_within(&self, tolerance_mm: f64) {
-        let Outcome { ledger, shots } = self.run();
+        let Outcome { ledger, shots, contrary } = self.run();
+        assert_eq!(contrary, None);
         let cracked = self.fruit.iter().filter(|fruit| fruit.kind == Kind::Cracked).count() as u64;
         assert_eq!((ledger.fruit, ledger.rejected, ledger.missed), (self.fruit.len() as u64, cracked, 0), "{ledger:?}");
         assert_eq!(shots.len() as u64, cracked);

@@ -1,0 +1,140 @@
+//! Notices fruit that travels another way than `belt.direction` says.
+//!
+//! The tracker looks only forwards, where it would take each fruit for the next. Evenly spaced fruit fits
+//! either way, so only frames that no forward shift explains are held against the setting.
+
+use glam::DVec2;
+
+use super::{Picture, Sighting, USUAL_FRUIT};
+
+/// Two sightings are in the same place within this many diameters.
+const TOLERANCE: f64 = 0.25;
+/// Shifts are tried from this many of the fruit in view, which bounds the search in a crowd.
+const SEARCH_FRUIT: usize = 6;
+/// So many frames must agree before the direction is called wrong, and twice as many to take that back.
+const AGREEING: u32 = 4;
+const FORWARDS: DVec2 = DVec2::X;
+
+#[derive(Clone, Copy)]
+struct Fit {
+    matches: usize,
+    /// Fruit that would have appeared or vanished inside the picture.
+    unexplained: usize,
+}
+
+impl Fit {
+    fn merit(self) -> isize {
+        self.matches as isize - self.unexplained as isize
+    }
+
+    fn is_good(self) -> bool {
+        self.unexplained == 0 || self.merit() > 0
+    }
+
+    fn beats(self, other: Self) -> bool {
+        self.matches > other.matches && self.unexplained < other.unexplained
+    }
+}
+
+pub(super) struct Compass {
+    /// The frame to compare with. It is kept until something has moved, so a slow belt shows its way too.
+    earlier: Vec<Sighting>,
+    /// How far the belt should have run since then.
+    expected_mm: f64,
+    /// The heading that is being voted for, and its votes.
+    candidate: (DVec2, u32),
+    heading: DVec2,
+    is_in_doubt: bool,
+}
+
+impl Compass {
+    pub(super) fn new() -> Self {
+        let earlier = Vec::with_capacity(USUAL_FRUIT);
+        Self { earlier, expected_mm: 0.0, candidate: (FORWARDS, 0), heading: FORWARDS, is_in_doubt: false }
+    }
+
+    /// The way that fruit travels, as a unit vector of the [`Picture`], unless that is forwards.
+    pub(super) fn contrary(&self) -> Option<DVec2> {
+        (self.heading != FORWARDS).then_some(self.heading)
+    }
+
+    /// The latest movement spoke against the setting.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
+    }
+
+    pub(super) fn observe(&mut self, picture: &Picture, sightings: &[Sighting], expected_mm: f64) {
+        self.expected_mm += expected_mm;
+        let standing = self.fit(picture, sightings, DVec2::ZERO);
+        if standing.matches > 0 && standing.unexplained == 0 {
+            return;
+        }
+        self.is_in_doubt = false;
+        if !sightings.is_empty() && !self.earlier.is_empty() {
+            self.vote(picture, sightings, standing);
+        }
+        self.earlier.clear();
+        self.earlier.extend_from_slice(sightings);
+        self.expected_mm = 0.0;
+    }
+
+    fn vote(&mut self, picture: &Picture, sightings: &[Sighting], standing: Fit) {
+        let expected = self.fit(picture, sightings, FORWARDS * self.expected_mm);
+        if self.heading == FORWARDS && expected.is_good() {
+            self.candidate.1 = 0;
+            return;
+        }
+        let best = |heading: DVec2, known: Fit| {
+            let fits = self.shifts_mm(sightings, heading).map(|shift_mm| self.fit(picture, sightings, shift_mm));
+            (heading, fits.fold(known, |best, fit| if fit.merit() > best.merit() { fit } else { best }))
+        };
+        let (_, forwards) = best(FORWARDS, if standing.merit() > expected.merit() { standing } else { expected });
+        let others = [DVec2::NEG_X, DVec2::Y, DVec2::NEG_Y].map(|heading| best(heading, standing));
+        let (heading, other) = others.into_iter().max_by_key(|(_, fit)| fit.merit()).expect("there are three");
+        let (winner, needed) = if other.beats(forwards) && !forwards.is_good() {
+            (heading, AGREEING)
+        } else if forwards.beats(other) {
+            (FORWARDS, 2 * AGREEING)
+        } else {
+            self.candidate.1 = 0;
+            return;
+        };
+        let votes = if self.candidate.0 == winner { self.candidate.1.saturating_add(1) } else { 1 };
+        (self.candidate, self.is_in_doubt) = ((winner, votes), winner != FORWARDS);
+        if votes >= needed {
+            self.heading = winner;
+        }
+    }
+
+    /// The shifts in one heading that carry some earlier fruit onto a sighting.
+    fn shifts_mm(&self, sightings: &[Sighting], heading: DVec2) -> impl Iterator<Item = DVec2> {
+        self.earlier.iter().take(SEARCH_FRUIT).flat_map(move |from| {
+            sightings.iter().filter_map(move |to| {
+                let length_mm = (to.centre_mm - from.centre_mm).dot(heading);
+                (length_mm > 0.0 && carries(heading * length_mm, from, to)).then_some(heading * length_mm)
+            })
+        })
+    }
+
+    fn fit(&self, picture: &Picture, sightings: &[Sighting], shift_mm: DVec2) -> Fit {
+        let inside = |fruit: &Sighting, by_mm: DVec2| {
+            let centre_mm = fruit.centre_mm + by_mm;
+            picture.holds(centre_mm.x, fruit.extent_mm.x) && (0.0..picture.width_mm()).contains(&centre_mm.y)
+        };
+        let mut fit = Fit { matches: 0, unexplained: 0 };
+        for to in sightings {
+            if self.earlier.iter().any(|from| carries(shift_mm, from, to)) {
+                fit.matches += 1;
+            } else if inside(to, -shift_mm) {
+                fit.unexplained += 1;
+            }
+        }
+        let expected = self.earlier.iter().filter(|from| inside(from, shift_mm));
+        fit.unexplained += expected.filter(|from| !sightings.iter().any(|to| carries(shift_mm, from, to))).count();
+        fit
+    }
+}
+
+fn carries(shift_mm: DVec2, from: &Sighting, to: &Sighting) -> bool {
+    ((to.centre_mm - from.centre_mm - shift_mm) / to.extent_mm.max(from.extent_mm)).length_squared() < TOLERANCE.powi(2)
+}
