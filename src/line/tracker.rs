@@ -180,12 +180,18 @@ impl Tracker {
         // Once a fruit has been followed the speed is no longer a guess, and a leap would only be a neighbour.
         let is_following = self.tracks.iter().any(|track| track.matched.is_some() && track.sightings >= FOLLOWED);
         let leeway_mm = expected_mm + self.motion().speed_mm_s * STAMP_ERROR_S;
-        let most_mm = if is_following { expected_mm + leeway_mm } else { f64::INFINITY };
+        // Nor is a leap believed of evenly spaced fruit that may just as well be standing.
+        let (unmoved, unexplained) = self.fit(sightings, 0.0);
+        let most_mm = |extent_mm: f64| match is_following {
+            _ if unmoved >= unexplained.max(1) => expected_mm + MOVED * extent_mm,
+            true => expected_mm + leeway_mm + extent_mm,
+            false => f64::INFINITY,
+        };
         let in_view = self.carried().rev().filter(|track| track.matched.is_some()).take(SEARCH_TRACKS);
         let shifts_mm = in_view.flat_map(|track| {
             sightings.iter().filter_map(move |sighting| {
                 let shift_mm = sighting.centre_mm.x - track.seen.centre_mm.x;
-                let is_possible = (-MOVED * sighting.extent_mm.x..most_mm + sighting.extent_mm.x).contains(&shift_mm);
+                let is_possible = (-MOVED * sighting.extent_mm.x..most_mm(sighting.extent_mm.x)).contains(&shift_mm);
                 (is_possible && track.distance(sighting, shift_mm) < GATE / 2.0).then_some(shift_mm)
             })
         });
@@ -204,9 +210,12 @@ impl Tracker {
         let (mut matches, mut appeared) = (0, 0);
         for sighting in sightings {
             let lies_there = |track: &Track| track.gait == Gait::Stuck && track.distance(sighting, 0.0) < STUCK;
+            if self.tracks.iter().any(lies_there) {
+                continue;
+            }
             if self.carried().any(|track| pairs(track, sighting)) {
                 matches += 1;
-            } else if inside(sighting, -shift_mm) && !self.tracks.iter().any(lies_there) {
+            } else if inside(sighting, -shift_mm) {
                 appeared += 1;
             }
         }

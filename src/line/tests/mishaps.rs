@@ -19,8 +19,8 @@ fn a_jammed_fruit_is_neither_counted_nor_fired_at() {
 
 #[test]
 fn fruit_on_a_belt_that_has_yet_to_start_is_counted_once_and_hit() {
-    for seed in 0..10 {
-        let mut world = World::new(Vision, 400.0, 1, 12, 70.0);
+    for seed in 0..60 {
+        let mut world = World::new(Vision, 400.0, 1, 12, [45.0, 70.0, 130.0][seed as usize % 3]);
         let run = |since: f64| if since < 0.5 { since.max(0.0).powi(2) } else { since - 0.25 };
         world.belt = Box::new(move |time| 400.0 + 400.0 * run(time - 10.0));
         (world.miss_rate, world.seed) = (0.07, seed);
