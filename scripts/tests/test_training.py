@@ -13,7 +13,6 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
-
 from training import crops
 from training.classifier import MARGIN, triplet_loss
 from training.networks import Detector, Embedder

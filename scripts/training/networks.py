@@ -75,8 +75,9 @@ class Detector(nn.Module):
                 merged = merged + functional.interpolate(above, scale_factor=2.0)
             above = self.merge[level](merged)
             answer = self.heads[level](above).float()
-            ones = torch.ones_like(answer[0, 0])
-            centres.append((torch.stack([ones.cumsum(1), ones.cumsum(0)]).flatten(1) - 0.5) * STRIDES[level])
+            rows, columns = (torch.arange(cells, device=answer.device).float() for cells in answer.shape[2:])
+            grid = torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1])
+            centres.append((grid.flatten(1) + 0.5) * STRIDES[level])
             cells = answer.flatten(2)
             # A reach may be a little negative: a tiny fruit can lie between the cells' centres.
             reaches.append((functional.softplus(cells[:, :4]) * 1.5 - 0.5) * STRIDES[level])

@@ -1,0 +1,65 @@
+"""Measures the shipped models on the test photographs, at default settings, and prints the model card's table.
+
+A target that is met must stay met. One that is not has a floor just under today's figure, and is shown as short.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .binary import culler
+
+# Fruit on the vine is small. Chosen on validation photographs.
+VINE_INPUT_PX = {"greenhouse": 640, "plants": 768}
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    text: str
+    target: float
+    is_ceiling: bool = False
+    floor: float | None = None
+
+    def reaches(self, limit: float) -> bool:
+        return self.value <= limit if self.is_ceiling else self.value >= limit
+
+
+def rate(name: str, counted: Any, target: float, is_ceiling: bool = False, floor: float | None = None) -> Figure:
+    low, high = counted["interval"]
+    text = f"{counted['count']}/{counted['of']} = {counted['rate']:.1%} ({100 * low:.1f} to {100 * high:.1f})"
+    return Figure(name, counted["rate"], text, target, is_ceiling, floor)
+
+
+def figures(data: Path) -> Iterator[Figure]:
+    for name, caught, rejected in (("rig", 0.98, 0.025), ("booth", 21 / 23, 0.03)):
+        (report,) = culler("eval", data / name / "test")
+        yield rate(f"{name}: cracked caught", report["caught"], caught)
+        yield rate(f"{name}: intact rejected", report["false_rejects"], rejected, is_ceiling=True)
+        yield rate(f"{name}: found", report["found"], 0.995)
+        yield rate(f"{name}: right colour", report["right_colour"], 0.97)
+    for name, option, rejected in (("calyx", "--given-boxes", 0.02), ("rolling", "--sequences", 0.0)):
+        (report,) = culler("eval", data / name / "test", option)
+        yield rate(f"{name}: intact rejected", report["false_rejects"], rejected, is_ceiling=True)
+    for name, input_px in VINE_INPUT_PX.items():
+        (report,) = culler("eval", data / name, "--split", "test", detector__input_px=input_px)
+        low, high = report["map50_interval"]
+        yield Figure(f"{name}: mAP@0.5", report["map50"], f"{report['map50']:.3f} ({low:.3f} to {high:.3f})", 0.87)
+
+
+def main() -> None:
+    fallen = []
+    for figure in figures(Path(os.environ["CULLER_DATA"])):
+        standing = "met" if figure.reaches(figure.target) else "SHORT"
+        print(f"{figure.name:28} {figure.text:36} target {figure.target:.3f}: {standing}")
+        if not figure.reaches(figure.target if figure.floor is None else figure.floor):
+            fallen.append(figure.name)
+    if fallen:
+        raise SystemExit(f"worse than the model card says: {', '.join(fallen)}")
+
+
+if __name__ == "__main__":
+    main()
