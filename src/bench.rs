@@ -4,18 +4,17 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use glam::Vec2;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::config::Backend;
 use crate::frame::{Frame, PixelFormat, Rect, Size, to_yuyv};
-use crate::sim::draw::{Backdrop, Canvas, Dice, Fruit, Lighting, Pose, Variety};
+use crate::sim::draw::{Fruit, Lineup, Variety};
 use crate::vision::{JUDGED_CLASS, Vision};
 
 /// The frame of `culler bench`.
 pub const STANDARD_SIZE: Size = Size::new(1280, 720);
-pub const FRUIT: usize = 8;
+pub const FRUIT: usize = Lineup::FRUIT;
 /// Not timed: they size the buffers and fill the caches, as a running line has.
 const WARM_UP_FRAMES: usize = 5;
 
@@ -68,18 +67,11 @@ impl Scene {
     /// An odd width is rounded up, as YUYV needs.
     pub fn draw(size: Size) -> Result<Self> {
         let size = Size::new(size.width.next_multiple_of(2), size.height);
-        let cell = size.as_vec2() / Vec2::new(FRUIT as f32 / 2.0, 2.0);
-        let radius = cell.min_element() * 0.2;
-        let mut picture = Backdrop::plain_belt().paint(size, radius);
-        let fruit = (0..FRUIT).map(|nth| {
-            let dice = &mut Dice::new(1, nth as u64);
-            let fruit = Fruit::drawn(dice, Variety::Red);
-            let fruit = if nth % 3 == 0 { fruit.with_open_split(dice) } else { fruit };
-            let pose = Pose::at((Vec2::new((nth / 2) as f32, (nth % 2) as f32) + 0.5) * cell, radius);
-            fruit.draw(&mut Canvas::new(&mut picture), &pose, &Lighting::line());
-            fruit.bounds(&pose)
+        let Lineup { picture, fruit } = Lineup::draw(size, 0.2, 1, |dice, index| {
+            let sound = Fruit::drawn(dice, Variety::Red);
+            if index % 3 == 0 { sound.with_open_split(dice) } else { sound }
         });
-        Ok(Self { size, fruit: fruit.collect(), yuyv: to_yuyv(&picture)? })
+        Ok(Self { size, fruit, yuyv: to_yuyv(&picture)? })
     }
 
     pub fn frame(&self) -> Frame<'_> {

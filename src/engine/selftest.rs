@@ -4,12 +4,11 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
-use glam::Vec2;
 use image::RgbImage;
 
 use super::{Answer, Models, Output, Role, builtin, cpu};
 use crate::frame::{Frame, Placement, Rect, Size};
-use crate::sim::draw::{Backdrop, Canvas, Dice, Fruit, Lighting, Pose, Variety};
+use crate::sim::draw::{Fruit, Lineup, Variety};
 
 /// How far any one of a detector's numbers may stray, and how far they may on average, as shares of their scale.
 const DETECTOR_WORST: f32 = 0.05;
@@ -40,18 +39,11 @@ pub struct Probe {
 impl Probe {
     /// Eight fruit on a belt: one green, and every other one split.
     pub fn draw(size: Size, seed: u64) -> Self {
-        let cell = size.as_vec2() / Vec2::new(4.0, 2.0);
-        let radius_px = cell.min_element() * 0.3;
-        let mut picture = Backdrop::plain_belt().paint(size, radius_px);
-        let fruit = (0..8u8).map(|index| {
-            let dice = &mut Dice::new(seed, index.into());
+        let Lineup { picture, fruit } = Lineup::draw(size, 0.3, seed, |dice, index| {
             let sound = Fruit::drawn(dice, if index == 7 { Variety::Green } else { Variety::Red }).with_calyx(dice);
-            let fruit = if index % 2 == 0 { sound.with_open_split(dice) } else { sound };
-            let pose = Pose::at((Vec2::new((index % 4).into(), (index / 4).into()) + 0.5) * cell, radius_px);
-            fruit.draw(&mut Canvas::new(&mut picture), &pose, &Lighting::line());
-            fruit.bounds(&pose)
+            if index % 2 == 0 { sound.with_open_split(dice) } else { sound }
         });
-        Self { fruit: fruit.collect(), picture }
+        Self { picture, fruit }
     }
 
     pub(super) fn standard() -> Arc<Self> {
