@@ -10,7 +10,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, getpid, getpriority_process, kill_process_group,
+    setpriority_pgrp, waitid,
+};
 
 use super::{Camera, Capture, Layout, Reading, mjpeg, poll_until};
 use crate::config::{CameraConfig, CameraFormat};
@@ -35,6 +38,7 @@ pub(super) struct Pipe {
     latency: Duration,
     incoming: Vec<u8>,
     filled: usize,
+    has_sent_a_frame: bool,
     /// When the first byte in `incoming` came, and the last.
     first_arrival: Instant,
     last_arrival: Instant,
@@ -52,6 +56,9 @@ impl Pipe {
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot start {program}: install it, or correct camera.command"))?;
+        // It would inherit the camera thread's urgency, and a busy decoder would then starve inference.
+        let _ = getpriority_process(Some(getpid()))
+            .and_then(|usual| setpriority_pgrp(Some(Pid::from_child(&child)), usual));
         let frames = child.stdout.take().expect("piped above");
         // A smaller pipe is only slower.
         let _ = rustix::pipe::fcntl_setpipe_size(&frames, PIPE_BYTES);
@@ -68,6 +75,7 @@ impl Pipe {
             // With its headers, a small JPEG can be longer than its pixels.
             incoming: vec![0; layout.bytes() + if compressed { PIPE_BYTES } else { 0 }],
             filled: 0,
+            has_sent_a_frame: false,
             first_arrival: Instant::now(),
             last_arrival: Instant::now(),
         })
@@ -93,6 +101,7 @@ impl Pipe {
         into.exposed_at = self.first_arrival - self.latency;
         self.incoming.copy_within(used..self.filled, 0);
         self.filled -= used;
+        self.has_sent_a_frame = true;
         self.first_arrival = self.last_arrival;
         Ok(Some(reading))
     }
@@ -124,6 +133,9 @@ impl Pipe {
         while self.hear_messages()? && Instant::now() < patience {}
         let Some(status) = status else { return Ok(Reading::Timeout) };
         let failure = match (status.exit_status(), status.terminating_signal()) {
+            (Some(0), _) if !self.has_sent_a_frame => {
+                "ended without writing one whole frame to its standard output".into()
+            }
             (Some(0), _) if !self.in_mid_frame() => return Ok(Reading::Ended),
             (Some(0), _) => {
                 self.filled = 0;

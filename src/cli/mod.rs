@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::config::{Config, ConfigError};
@@ -35,8 +35,8 @@ pub struct Common {
     /// The configuration file
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Overrides one setting; may be repeated
-    #[arg(long, global = true, value_name = "SECTION.KEY=VALUE")]
+    /// Filled by `parse`.
+    #[arg(skip)]
     set: Vec<String>,
     /// Puts JSON alone on standard output
     #[arg(long, global = true)]
@@ -92,9 +92,23 @@ pub fn progress(steps: usize, doing: &'static str) -> ProgressBar {
         .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
+/// `--set` is declared at each level and gathered here. As a global option, those after the command's name would
+/// silently replace those before it.
+fn parse() -> Cli {
+    fn with_set(command: clap::Command) -> clap::Command {
+        let set = Arg::new("set").long("set").value_name("SECTION.KEY=VALUE").action(ArgAction::Append);
+        command.arg(set.help("Overrides one setting; may be repeated")).mut_subcommands(with_set)
+    }
+    let matches = with_set(Cli::command()).get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    cli.common.set = levels.filter_map(|level| level.get_many::<String>("set")).flatten().cloned().collect();
+    cli
+}
+
 pub fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("info")).format_target(false).init();
-    match run(Cli::parse()) {
+    match run(parse()) {
         Ok(status) => status,
         Err(error) => {
             eprintln!("error: {error:#}");

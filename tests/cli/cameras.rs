@@ -81,6 +81,31 @@ fn a_pipe_that_ends_in_mid_frame_drops_that_frame() {
 }
 
 #[test]
+fn a_command_that_ends_with_no_whole_frame_has_failed() {
+    let folder = tempdir().unwrap();
+    for script in ["echo wrote out.mp4 >&2", "echo wrote out.mp4 >&2; head -c 100 /dev/zero"] {
+        let message = refusal(&pipe(folder.path(), script));
+        assert!(message.contains("without writing one whole frame") && message.contains("out.mp4"), "{message}");
+    }
+}
+
+#[test]
+fn a_command_is_no_more_urgent_than_the_process() {
+    let folder = tempdir().unwrap();
+    let config = pipe(folder.path(), "while [ ! -e go ]; do sleep 0.01; done; nice > niceness; head -c 384 /dev/zero");
+    let usual = rustix::process::getpriority_process(None).unwrap();
+    let opening = std::thread::spawn(move || {
+        // As the camera thread does, where it is allowed to.
+        let _ = rustix::process::setpriority_process(None, usual - 5);
+        open(&config)
+    });
+    let (mut camera, mut capture) = opening.join().unwrap();
+    fs::write(folder.path().join("go"), "").unwrap();
+    assert_eq!(camera.read(&mut capture, PATIENCE).unwrap(), Reading::Frame);
+    assert_eq!(fs::read_to_string(folder.path().join("niceness")).unwrap().trim(), usual.to_string());
+}
+
+#[test]
 fn a_pipe_carries_mjpeg_and_drops_a_torn_frame() {
     let folder = tempdir().unwrap();
     for level in [40, 80, 120] {
