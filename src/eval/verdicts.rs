@@ -82,7 +82,6 @@ impl Outcome {
     fn has_right_colour(&self, classes: &[String]) -> Option<bool> {
         let right = match self.folder.as_str() {
             CRACKED | INTACT => JUDGED_CLASS,
-            "unripe" => "green",
             folder => folder,
         };
         let is_right = |class: &String| class.eq_ignore_ascii_case(right);
@@ -232,7 +231,7 @@ mod tests {
 
     #[test]
     fn a_fruit_that_is_not_judged_counts_against_either_class() {
-        let mut fruit = vec![outcome("unripe", Some("green"), None), outcome("other", Some("red"), Some(1.0))];
+        let mut fruit = vec![outcome("green", Some("green"), None), outcome("other", Some("red"), Some(1.0))];
         for (folder, score) in [(CRACKED, 1.0), (INTACT, -1.0)] {
             fruit.extend([
                 outcome(folder, Some("red"), Some(score)),
