@@ -10,7 +10,7 @@ from torch.nn import functional
 from . import fitting
 from .crops import CRACKED, INTACT, MAP_CELLS, OTHER, UNKNOWN, Batch, Crops, random_batch
 from .export import export
-from .networks import LOCAL_FEATURES, Embedder
+from .networks import EMBEDDER_BACKBONE, LOCAL_FEATURES, Embedder
 from .restore import read_metadata, restore
 
 MARGIN = 0.5
@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--train", type=Path, nargs="+", required=True, help="folders of crops, a sub-folder a class")
     parser.add_argument("--val", type=Path, nargs="+", required=True, help="the same, of other fruit")
     parser.add_argument("--stride", type=int, choices=(16, 32), default=16, help="where the backbone is cut")
-    fitting.add_arguments(parser, steps=3000, batch=64)
+    fitting.add_arguments(parser, EMBEDDER_BACKBONE, steps=3000, batch=64)
     arguments = parser.parse_args()
     metadata = {"backbone": arguments.backbone, "backbone_stride": str(arguments.stride)}
     if arguments.start:

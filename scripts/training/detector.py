@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from . import fitting
 from .export import export
-from .networks import STRIDES, Detector
+from .networks import DETECTOR_BACKBONE, STRIDES, Detector
 from .pictures import relight
 from .restore import read_metadata, restore
 from .scenes import NO_FRUIT, Batch, Scenes, class_names
@@ -96,7 +96,7 @@ def main() -> None:
     parser.add_argument("--synthetic", type=Path, nargs="+", default=[], help="sets from `culler synth`")
     parser.add_argument("--real", type=Path, nargs="+", default=[], help="YOLO-layout sets of photos")
     parser.add_argument("--view", type=int, default=320, help="the side of each view, a multiple of 32")
-    fitting.add_arguments(parser, steps=3000, batch=16)
+    fitting.add_arguments(parser, DETECTOR_BACKBONE, steps=3000, batch=16)
     arguments = parser.parse_args()
     namings = {tuple(class_names(root)) for root in arguments.synthetic + arguments.real}
     if len(namings) != 1:

@@ -14,8 +14,6 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from .networks import DEFAULT_BACKBONE
-
 # Validations over a whole run.
 CHECKS = 16
 # A phase ends early after this many checks with no better validation loss.
@@ -46,12 +44,12 @@ class Plan:
     learning_rate: float
 
 
-def add_arguments(parser: argparse.ArgumentParser, steps: int, batch: int) -> None:
+def add_arguments(parser: argparse.ArgumentParser, backbone: str, steps: int, batch: int) -> None:
     parser.add_argument("--out", type=Path, required=True, help="the ONNX file; its checkpoint goes beside it")
     parser.add_argument(
         "--start", type=Path, help="an ONNX file from these scripts to fine-tune, such as a shipped one"
     )
-    parser.add_argument("--backbone", default=DEFAULT_BACKBONE, help="a timm name (default: %(default)s)")
+    parser.add_argument("--backbone", default=backbone, help="a timm name (default: %(default)s)")
     parser.add_argument("--steps", type=int, default=steps, help="over all phases (default: %(default)s)")
     parser.add_argument("--minutes", type=float, default=math.inf, help="shortens the schedule to end in this time")
     parser.add_argument("--batch", type=int, default=batch, help="pictures a step (default: %(default)s)")

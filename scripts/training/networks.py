@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+DETECTOR_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+EMBEDDER_BACKBONE = "efficientnet_lite0.ra_in1k"
 STRIDES = (8, 16, 32)
 LOCAL_FEATURES = 256
 
@@ -50,7 +51,7 @@ class Backbone(nn.Module):
 class Detector(nn.Module):
     """One stage and anchor-free, in the YOLO family: each cell of three grids proposes one box."""
 
-    def __init__(self, classes: int, backbone: str = DEFAULT_BACKBONE, width: int = 64, pretrained: bool = True):
+    def __init__(self, classes: int, backbone: str = DETECTOR_BACKBONE, width: int = 64, pretrained: bool = True):
         super().__init__()
         self.backbone = Backbone(backbone, STRIDES, pretrained)
         self.lateral = nn.ModuleList(conv_block(channels, width) for channels in self.backbone.channels)
@@ -97,7 +98,7 @@ class Detector(nn.Module):
 class Embedder(nn.Module):
     """One arm of the Siamese network: a crop to a vector whose direction tells what the fruit is like."""
 
-    def __init__(self, backbone: str = DEFAULT_BACKBONE, stride: int = 16, length: int = 128, pretrained: bool = True):
+    def __init__(self, backbone: str = EMBEDDER_BACKBONE, stride: int = 16, length: int = 128, pretrained: bool = True):
         super().__init__()
         self.backbone = Backbone(backbone, (stride,), pretrained)
         self.widen = conv_block(self.backbone.channels[0], LOCAL_FEATURES)

@@ -10,7 +10,7 @@ Only `train` folders are opened. The result is small enough to copy to a GPU mac
 import argparse
 import csv
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,8 +37,34 @@ class Photo:
     split: str
     fruit: list[tuple[int, Box]]
 
+    # Tells apart the copies of one photo.
+    copy: str = ""
+    repaint: Callable[[Image.Image], Image.Image] = lambda picture: picture
+
     def open(self) -> Image.Image:
-        return Image.open(self.path).convert("RGB")
+        return self.repaint(Image.open(self.path).convert("RGB"))
+
+
+def in_other_colour(photo: Photo, copy: int, chance: random.Random) -> Photo:
+    """A green fruit made ripe, or a ripe one green. Each single-fruit set shows only one colour, so
+    without these the detector tells the colour from the backdrop."""
+    ((colour, box),) = photo.fruit
+    hue = chance.choice([chance.uniform(-4, 14), chance.uniform(0, 36)]) if colour == GREEN else chance.uniform(68, 100)
+    richer = chance.uniform(1.0, 1.4) if colour == GREEN else chance.uniform(0.7, 1.0)
+    brighter = chance.uniform(1.0, 1.7) if colour == GREEN else chance.uniform(0.6, 0.9)
+
+    def repaint(picture: Image.Image) -> Image.Image:
+        _, saturation, value = np.asarray(picture.convert("HSV"), np.float32).transpose(2, 0, 1)
+        in_box = np.zeros_like(value)
+        x0, y0, x1, y1 = map(round, box)
+        in_box[max(0, y0 - 2) : y1 + 2, max(0, x0 - 2) : x1 + 2] = 255
+        # The backdrops are grey, and so is glare.
+        on_skin = in_box * np.clip((saturation - 45) / 35, 0, 1)
+        channels = [np.full_like(value, hue % 360 / 360 * 255), saturation * richer, value * brighter]
+        painted = Image.merge("HSV", [Image.fromarray(plane.clip(0, 255).astype(np.uint8)) for plane in channels])
+        return Image.composite(painted.convert("RGB"), picture, Image.fromarray(on_skin.astype(np.uint8)))
+
+    return Photo(photo.path, photo.split, [(RED + GREEN - colour, box)], f"-{copy}", repaint)
 
 
 def in_blocks(folder: Path) -> Iterator[tuple[Path, str]]:
@@ -84,7 +110,7 @@ def save(picture: Image.Image, path: Path, scale: float = 1.0, quality: int = 88
 
 
 def write_scene(photo: Photo, root: Path, longest_px: int) -> None:
-    picture, name = photo.open(), f"{photo.path.parent.name}-{photo.path.stem}"
+    picture, name = photo.open(), f"{photo.path.parent.name}-{photo.path.stem}{photo.copy}"
     save(picture, root / "images" / photo.split / f"{name}.webp", min(1.0, longest_px / max(picture.size)), 80)
     labels = root / "labels" / photo.split / f"{name}.txt"
     labels.parent.mkdir(parents=True, exist_ok=True)
@@ -128,7 +154,7 @@ def is_whole_and_large(box: Box, photo: Photo) -> bool:
 
 
 def prepare(data: Path, out: Path) -> None:
-    chance, fruit = random.Random(0), out / "fruit"
+    chance, colours, fruit = random.Random(0), random.Random(1), out / "fruit"
 
     def add(photos: Iterator[Photo], folder: str, scenes: str | None = None, every: int = 1) -> None:
         for index, photo in enumerate(tqdm(list(photos), folder, disable=None)):
@@ -141,6 +167,11 @@ def prepare(data: Path, out: Path) -> None:
     for published, folder in RIG_CLASSES.items():
         add(indexed_photos(data / "rig", published, RED), folder, "single", every=4 if published == "intact" else 2)
     add(indexed_photos(data / "booth", "green", GREEN), "green/booth", "single")
+    for photo in indexed_photos(data / "booth", "green", GREEN):
+        for copy in range(4):
+            write_scene(in_other_colour(photo, copy, colours), out / "photos/recoloured", 384)
+    for photo in list(indexed_photos(data / "rig", "intact", RED))[::7]:
+        write_scene(in_other_colour(photo, 0, colours), out / "photos/recoloured", 384)
     add(indexed_photos(data / "calyx", "intact", RED), "intact/calyx")
     add(photos_on_white(data / "cutouts/train/intact"), "intact/cutouts")
     for name, backgrounds_a_photo in (("greenhouse", 0.25), ("plants", 1.0)):
