@@ -1,6 +1,6 @@
 """Measures the shipped models on the test photographs, at default settings, and prints the model card's table.
 
-A target that is met must stay met. One that is not has a floor just under today's figure, and is shown as short.
+A target that is met must stay met. One that is not is shown as short, and must get no worse.
 """
 
 import os
@@ -13,6 +13,13 @@ from .binary import culler
 
 # Fruit on the vine is small. Chosen on validation photographs.
 VINE_INPUT_PX = {"greenhouse": 640, "plants": 768}
+# What the shipped models reach instead. Remove a line once its target is met.
+SHORT_OF_TARGET = {
+    "rig: cracked caught": 101 / 104,
+    "booth: intact rejected": 9 / 256,
+    "greenhouse: mAP@0.5": 0.745,
+    "plants: mAP@0.5": 0.785,
+}
 
 
 @dataclass
@@ -22,16 +29,15 @@ class Figure:
     text: str
     target: float
     is_ceiling: bool = False
-    floor: float | None = None
 
     def reaches(self, limit: float) -> bool:
         return self.value <= limit if self.is_ceiling else self.value >= limit
 
 
-def rate(name: str, counted: Any, target: float, is_ceiling: bool = False, floor: float | None = None) -> Figure:
+def rate(name: str, counted: Any, target: float, is_ceiling: bool = False) -> Figure:
     low, high = counted["interval"]
     text = f"{counted['count']}/{counted['of']} = {counted['rate']:.1%} ({100 * low:.1f} to {100 * high:.1f})"
-    return Figure(name, counted["rate"], text, target, is_ceiling, floor)
+    return Figure(name, counted["rate"], text, target, is_ceiling)
 
 
 def figures(data: Path) -> Iterator[Figure]:
@@ -55,7 +61,7 @@ def main() -> None:
     for figure in figures(Path(os.environ["CULLER_DATA"])):
         standing = "met" if figure.reaches(figure.target) else "SHORT"
         print(f"{figure.name:28} {figure.text:36} target {figure.target:.3f}: {standing}")
-        if not figure.reaches(figure.target if figure.floor is None else figure.floor):
+        if not figure.reaches(SHORT_OF_TARGET.get(figure.name, figure.target)):
             fallen.append(figure.name)
     if fallen:
         raise SystemExit(f"worse than the model card says: {', '.join(fallen)}")

@@ -51,7 +51,7 @@ pub struct DetectorConfig {
 
 impl Default for DetectorConfig {
     fn default() -> Self {
-        Self { model: None, confidence: 0.45, input_px: 320, overlap: 0.5 }
+        Self { model: None, confidence: 0.49, input_px: 320, overlap: 0.5 }
     }
 }
 
@@ -70,6 +70,6 @@ pub struct ClassifierConfig {
 
 impl Default for ClassifierConfig {
     fn default() -> Self {
-        Self { model: None, references: None, threshold: 0.0, batch: 8 }
+        Self { model: None, references: None, threshold: -0.15, batch: 8 }
     }
 }
