@@ -4,6 +4,8 @@
 
 pub mod actuator;
 
+mod atomic_file;
+
 pub mod bench;
 
 pub mod camera;

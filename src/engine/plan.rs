@@ -1,12 +1,7 @@
 //! TensorRT engine files. Ultralytics puts a little-endian length and that much JSON before the plan.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
-use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
 /// The prefix, empty where there is none, and the plan.
@@ -28,22 +23,6 @@ pub(super) fn join(prefix: &Value, plan: &[u8]) -> Vec<u8> {
 pub(super) fn metadata(prefix: &Map<String, Value>) -> BTreeMap<String, String> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     prefix.iter().map(|(key, value)| (key.clone(), text(value))).collect()
-}
-
-/// After a power cut the file is either as it was, or whole.
-pub(super) fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> Result<()> {
-        let path = std::path::absolute(path)?;
-        let folder = path.parent().context("it has no folder")?;
-        fs::create_dir_all(folder)?;
-        // An engine that root builds is read by the service's user.
-        let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
-        draft.write_all(bytes)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(test)]

@@ -112,7 +112,7 @@ pub(super) fn write_record(engine: &Path, plan: &[u8], model: &Model, expectatio
     let [path, picture_path] = record_paths(engine);
     let mut picture = std::io::Cursor::new(Vec::new());
     expectation.probe.picture.write_to(&mut picture, image::ImageFormat::Png)?;
-    plan::write_atomically(&picture_path, picture.get_ref())?;
+    crate::atomic_file::write(&picture_path, picture.get_ref())?;
     let record = Record {
         format: RECORD_FORMAT,
         plan_sha256: sha256(plan),
@@ -122,6 +122,6 @@ pub(super) fn write_record(engine: &Path, plan: &[u8], model: &Model, expectatio
         shape: expectation.answer.shape.clone(),
         values: expectation.answer.values.clone(),
     };
-    plan::write_atomically(&path, &serde_json::to_vec(&record)?)?;
+    crate::atomic_file::write(&path, &serde_json::to_vec(&record)?)?;
     Ok(path)
 }

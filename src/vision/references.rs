@@ -1,15 +1,14 @@
 //! The class centres that an embedding is compared with, and the file that keeps them.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use crate::atomic_file;
 use crate::engine::Model;
 
 pub const CRACKED: &str = "cracked";
@@ -71,20 +70,7 @@ impl File<KeptCrop> {
 
     /// Replaces `path` all at once, so that neither a reload nor a power cut meets half a file.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || -> Result<()> {
-            let path = std::path::absolute(path)?;
-            let folder = path.parent().context("it is not a file")?;
-            fs::create_dir_all(folder)?;
-            // A temporary file is private by default, and the daemon runs as another user.
-            let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-            let mut writer = BufWriter::new(draft.as_file());
-            serde_json::to_writer(&mut writer, self)?;
-            writeln!(writer)?;
-            writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-            draft.persist(&path)?;
-            Ok(fs::File::open(folder)?.sync_all()?)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
+        atomic_file::write(path, (serde_json::to_string(self)? + "\n").as_bytes())
     }
 }
 

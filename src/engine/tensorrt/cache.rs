@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::cuda::Precision;
+use crate::atomic_file;
 use crate::engine::{plan, sha256};
 
 /// The place of one engine.
@@ -48,7 +49,7 @@ impl Slot {
 
     pub(super) fn write(&self, plan: &[u8], precision: Precision) -> Result<()> {
         let prefix = json!({"key": self.key, "precision": precision, "sha256": sha256(plan)});
-        plan::write_atomically(&self.path, &plan::join(&prefix, plan))
+        atomic_file::write(&self.path, &plan::join(&prefix, plan))
     }
 
     pub(super) fn discard(&self) {

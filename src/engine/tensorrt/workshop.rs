@@ -14,10 +14,11 @@ use super::precision;
 use super::preprocess::Preprocessor;
 use super::shim::{Shapes, TensorRt};
 use super::stage::Stage;
+use crate::atomic_file;
 use crate::config::EngineConfig;
 use crate::engine::model::INPUT_STEP_PX;
 use crate::engine::selftest::{self, Expectation, Probe};
-use crate::engine::{Answer, Models, Role, SelfTestFailed, plan, prebuilt};
+use crate::engine::{Answer, Models, Role, SelfTestFailed, prebuilt};
 use crate::frame::Size;
 
 /// The detector takes frames of any proportions, and is tuned for those of most cameras.
@@ -246,7 +247,7 @@ pub fn export(
         None => Workshop::open(config, models)?.obtain(role)?.plan,
     };
     let path = folder.join(format!("{role}.engine"));
-    plan::write_atomically(&path, &plan)?;
+    atomic_file::write(&path, &plan)?;
     prebuilt::write_record(&path, &plan, models.get(role), &Expectation::of(role, models, config.threads())?)?;
     Ok(path)
 }
