@@ -17,8 +17,6 @@ pub struct Entry {
     pub rect: Rect,
     /// The `outline` column (`x y x y …`), or nothing where there is none.
     pub outline: Vec<Vec2>,
-    /// Every column, by its name in lower case.
-    pub columns: BTreeMap<String, String>,
 }
 
 /// The index in `folder` or the nearest folder above it.
@@ -60,5 +58,5 @@ fn entry(folder: &Path, columns: BTreeMap<String, String>) -> Result<Entry> {
     ensure!(rect.area() > 0.0, "its box is empty: x1 and y1 are the far corner, not the size");
     let outline = column("outline").split_whitespace().map(pixels).collect::<Result<Vec<_>>>()?;
     let outline = outline.chunks_exact(2).map(Vec2::from_slice).collect();
-    Ok(Entry { path: folder.join(column("file").replace('\\', "/")), rect, outline, columns })
+    Ok(Entry { path: folder.join(column("file").replace('\\', "/")), rect, outline })
 }

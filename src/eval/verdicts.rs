@@ -182,7 +182,9 @@ fn summarise(fruit: Vec<Outcome>, classes: &[String], threshold: f32, unreadable
         Folder {
             found: rate(&|outcome| outcome.searched.then_some(outcome.class.is_some())),
             right_colour: rate(&|outcome| outcome.has_right_colour(classes)),
-            called_cracked: rate(&|outcome| Some(outcome.score.is_some_and(|score| score > threshold))),
+            called_cracked: rate(&|outcome| {
+                Some(outcome.score.is_some_and(|score| Verdict::of(score, threshold) == Verdict::Cracked))
+            }),
         }
     };
     let of_class = |class| by_folder.get(class).into_iter().flatten().filter_map(|o| o.counted_score()).collect();

@@ -11,6 +11,7 @@ use crate::config::Config;
 use crate::frame::{Frame, Size, photo};
 use crate::sim::draw::{Cutout, Dice, Fruit, Variety};
 use crate::vision::Vision;
+use crate::vision::references::{CRACKED, INTACT};
 
 const DRAWN_DIAMETER_MM: (f32, f32) = (24.0, 30.0);
 /// Drawn smaller than this, a photographed crack blurs away.
@@ -71,8 +72,8 @@ pub fn choose_photos(folder: &Path, count: usize, dice: &mut Dice) -> Result<Vec
     for entry in fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))? {
         let entry = entry?;
         let truth = match entry.file_name().to_ascii_lowercase().to_str() {
-            Some("cracked") => Truth::Cracked,
-            Some("intact") => Truth::Intact,
+            Some(CRACKED) => Truth::Cracked,
+            Some(INTACT) => Truth::Intact,
             _ => continue,
         };
         photos.extend(photo::list(&entry.path())?.into_iter().map(|path| (path, truth)));

@@ -7,9 +7,9 @@ use glam::Vec2;
 use image::RgbImage;
 
 use super::Stock;
-use super::stock::{CRACKED, INTACT};
 use crate::frame::{Rect, Size};
 use crate::sim::draw::{Backdrop, Canvas, Cutout, Dice, Fruit, Lighting, Optics, Pose, Variety, clutter};
+use crate::vision::references::{CRACKED, INTACT};
 
 /// The least squared contrast that painted cracks must add up to, for a fruit of radius 1. It is about
 /// that of a faint hairline half a radius long. Fainter cracks make no fair example of either class.

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use image::RgbImage;
 
 use crate::sim::draw::{Cutout, Dice, Fruit, Variety};
+use crate::vision::references::{CRACKED, INTACT};
 
-pub const INTACT: &str = "intact";
-pub const CRACKED: &str = "cracked";
 /// The one class of cut-outs that is not ripe.
-pub const GREEN: &str = "green";
+const GREEN: &str = "green";
 
 /// An empty stock will do: everything is then drawn.
 #[derive(Default)]
