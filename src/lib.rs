@@ -2,28 +2,23 @@
 //!
 //! `docs/architecture.md` explains how the modules fit together.
 
-pub mod actuator;
-
 mod atomic_file;
 
+pub mod actuator;
 pub mod bench;
-
 pub mod camera;
-
 pub mod cli;
-
 pub mod config;
-
+pub mod console;
+pub mod control;
 pub mod daemon;
-
 pub mod engine;
-
 pub mod eval;
-
 pub mod frame;
-
 pub mod line;
-
+pub mod name;
+pub mod records;
+pub mod service;
 pub mod sim;
-
+pub mod station;
 pub mod vision;

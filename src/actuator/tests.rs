@@ -56,7 +56,15 @@ impl Rig {
 
     fn fire(&mut self, output: u8, planned_ms: u64, now_ms: u64) -> Result<(), Miss> {
         let (start_by, end_at) = (self.at(planned_ms + 15), self.at(planned_ms + 30));
-        let pulse = Pulse { fruit: FruitId(0), output, start_by, end_at, shortest: Duration::from_millis(15) };
+        let pulse = Pulse {
+            fruit: FruitId(0),
+            output,
+            start_at: self.at(planned_ms),
+            start_count: None,
+            start_by,
+            end_at,
+            shortest: Duration::from_millis(15),
+        };
         self.actuator.fire(&pulse, self.at(now_ms))
     }
 

@@ -7,7 +7,13 @@ mod engines;
 mod enrol;
 mod eval;
 mod inspect;
+mod logging;
+mod lot;
+mod manual;
+mod off;
+mod report;
 mod run;
+mod status;
 mod synth;
 
 use std::path::PathBuf;
@@ -17,7 +23,7 @@ use anyhow::Result;
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, Source};
 
 /// Finds cracked cherry tomatoes on a conveyor and fires a reject valve.
 #[derive(Parser)]
@@ -45,7 +51,11 @@ pub struct Common {
 
 impl Common {
     pub fn config(&self) -> Result<Config> {
-        Ok(Config::load(self.config.as_deref(), &self.set)?)
+        Ok(self.source().load()?)
+    }
+
+    pub fn source(&self) -> Source {
+        Source { file: self.config.clone(), overrides: self.set.clone(), ..Source::default() }
     }
 }
 
@@ -54,7 +64,18 @@ enum Command {
     /// Sorts a virtual conveyor with the real daemon, and scores the bins
     Demo(demo::Args),
     /// Sorts fruit: the daemon. SIGHUP reloads the configuration
-    Run,
+    Run(run::Args),
+    /// Shows the state and the counts of the running daemon
+    Status(status::Args),
+    /// Starts, ends or lists lots
+    Lot(lot::Args),
+    /// Writes the counts of a lot as CSV or HTML
+    Report(report::Args),
+    /// Switches every output off, even if the configuration file is broken
+    Off(off::Args),
+    /// Writes the man page and the shell completions
+    #[command(hide = true)]
+    Manual(manual::Args),
     /// Judges photographs, or folders of them
     Inspect(inspect::Args),
     /// Teaches the classifier from a few photographs a class
@@ -94,12 +115,16 @@ pub fn progress(steps: usize, doing: &'static str) -> ProgressBar {
 
 /// `--set` is declared at each level and gathered here. As a global option, those after the command's name would
 /// silently replace those before it.
-fn parse() -> Cli {
+fn command() -> clap::Command {
     fn with_set(command: clap::Command) -> clap::Command {
         let set = Arg::new("set").long("set").value_name("SECTION.KEY=VALUE").action(ArgAction::Append);
         command.arg(set.help("Overrides one setting; may be repeated")).mut_subcommands(with_set)
     }
-    let matches = with_set(Cli::command()).get_matches();
+    with_set(Cli::command())
+}
+
+fn parse() -> Cli {
+    let matches = command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     cli.common.set = levels.filter_map(|level| level.get_many::<String>("set")).flatten().cloned().collect();
@@ -107,7 +132,7 @@ fn parse() -> Cli {
 }
 
 pub fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("info")).format_target(false).init();
+    logging::init();
     match run(parse()) {
         Ok(status) => status,
         Err(error) => {
@@ -120,7 +145,12 @@ pub fn main() -> ExitCode {
 fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(&common, args),
-        Command::Run => run::run(common),
+        Command::Run(args) => run::run(&common, args),
+        Command::Status(args) => status::run(&common, args),
+        Command::Lot(args) => lot::run(&common, args),
+        Command::Report(args) => report::run(&common, args),
+        Command::Off(args) => off::run(&common, args),
+        Command::Manual(args) => manual::run(&common, args),
         Command::Inspect(args) => inspect::run(&common, args),
         Command::Enrol(args) => enrol::run(&common, args),
         Command::Eval(args) => eval::run(&common, args),

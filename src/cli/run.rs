@@ -11,39 +11,48 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Common;
-use crate::camera;
-use crate::daemon::Daemon;
+use crate::config::Protocol;
+use crate::service::Service;
 
 /// The outputs are off long before this. Only a log that blocks can keep the process from ending by then.
 const LAST_RESORT: Duration = Duration::from_secs(5);
 
-pub fn run(common: Common) -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Sorts and counts, but opens no port and fires nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     let mut stops = Signals::new([SIGTERM, SIGINT, SIGQUIT])?;
     let mut reloads = Signals::new([SIGHUP])?;
-    let daemon = Daemon::new(common.config()?);
-    let json = common.json;
+    let mut source = common.source();
+    if args.dry_run {
+        source.adapt = Some(std::sync::Arc::new(|config| config.actuator.protocol = Protocol::None));
+    }
+    let service = Service::new(source)?;
 
     // A thread each, so that a reload from a stalled disk cannot hold up a stop.
-    let handle = daemon.handle();
+    let handle = service.daemon.handle();
     thread::spawn(move || {
         stops.forever().next();
         handle.stop();
         thread::sleep(LAST_RESORT);
         signal_hook::low_level::exit(1);
     });
-    let handle = daemon.handle();
+    let station = service.station.clone();
     thread::spawn(move || {
         for _ in reloads.forever() {
-            match common.config() {
-                Ok(config) => handle.reload(config),
-                Err(cause) => error!("reload refused, the old settings stay: {cause:#}"),
+            if let Err(cause) = station.reload() {
+                error!("reload refused, the old settings stay: {cause:#}");
             }
         }
     });
 
-    let status = daemon.run(Box::new(camera::open), |_| {})?;
+    let status = service.run()?;
     info!("stopped");
-    if json {
+    if common.json {
         writeln!(stdout(), "{}", serde_json::to_string(&status)?)?;
     }
     Ok(ExitCode::SUCCESS)

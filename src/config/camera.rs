@@ -5,7 +5,23 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::keys::{Keys, Kind};
+use super::reader::Reader;
+use super::{Config, ConfigError};
 use crate::frame::Size;
+
+pub(super) const KEYS: Keys = &[
+    ("camera.source", Kind::Choice(&["v4l2", "files", "pipe"])),
+    ("camera.device", Kind::Path),
+    ("camera.path", Kind::Path),
+    ("camera.command", Kind::Command),
+    ("camera.format", Kind::Choice(&["yuyv", "uyvy", "nv12", "rgb24", "bgr24", "mjpeg"])),
+    ("camera.width", Kind::Whole(16, 8192)),
+    ("camera.height", Kind::Whole(16, 8192)),
+    ("camera.fps", Kind::Number(0.1, 1000.0)),
+    ("camera.latency_ms", Kind::Number(0.0, 10_000.0)),
+    ("camera.repeat", Kind::Flag),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,4 +90,31 @@ impl Default for CameraConfig {
             working_dir: ".".into(),
         }
     }
+}
+
+pub(super) fn check(config: &Config, reader: &Reader) -> Result<(), ConfigError> {
+    let camera = &config.camera;
+    let refuse = |keys: &[&str], message: &str| Err(reader.blame(keys, message));
+    match camera.source {
+        CameraSource::Pipe if camera.command.is_empty() => {
+            return refuse(
+                &["camera.source"],
+                "a \"pipe\" camera needs camera.command, the program that writes frames",
+            );
+        }
+        CameraSource::Files if camera.path.is_none() => {
+            return refuse(&["camera.source"], "a \"files\" camera needs camera.path, the folder of pictures");
+        }
+        _ => {}
+    }
+    let shares_colour = matches!(camera.format, CameraFormat::Yuyv | CameraFormat::Uyvy | CameraFormat::Nv12);
+    if camera.source != CameraSource::Files {
+        if shares_colour && camera.width % 2 == 1 {
+            return refuse(&["camera.width"], "camera.width must be even in this camera.format");
+        }
+        if camera.format == CameraFormat::Nv12 && camera.height % 2 == 1 {
+            return refuse(&["camera.height"], "camera.height must be even in this camera.format");
+        }
+    }
+    Ok(())
 }

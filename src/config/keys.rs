@@ -5,6 +5,9 @@ use std::path::Path;
 
 use toml::Value;
 
+use super::{MAX_LANES, SECTIONS};
+use crate::name::{self, NAME_BYTES};
+
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
     Number(f64, f64),
@@ -13,59 +16,28 @@ pub(super) enum Kind {
     Flag,
     Path,
     Command,
+    /// One that fits a [`name::Name`].
+    Name,
+    Text,
 }
 
 /// The table whose keys are the camera's own names.
 pub(super) const CONTROLS: &str = "camera.controls";
-const ACTION: Kind = Kind::Choice(&["pass", "reject"]);
+/// The sections that are written `[[name]]`, each with the most that there may be.
+pub(super) const LISTS: [(&str, usize); 3] = [("lane", MAX_LANES), ("exit", 64), ("rule", 64)];
 
-pub(super) const KEYS: &[(&str, Kind)] = &[
-    ("camera.source", Kind::Choice(&["v4l2", "files", "pipe"])),
-    ("camera.device", Kind::Path),
-    ("camera.path", Kind::Path),
-    ("camera.command", Kind::Command),
-    ("camera.format", Kind::Choice(&["yuyv", "uyvy", "nv12", "rgb24", "bgr24", "mjpeg"])),
-    ("camera.width", Kind::Whole(16, 8192)),
-    ("camera.height", Kind::Whole(16, 8192)),
-    ("camera.fps", Kind::Number(0.1, 1000.0)),
-    ("camera.latency_ms", Kind::Number(0.0, 10_000.0)),
-    ("camera.repeat", Kind::Flag),
-    ("belt.direction", Kind::Choice(&["left", "right", "up", "down"])),
-    ("belt.mm_per_px", Kind::Number(0.005, 10.0)),
-    ("belt.speed", Kind::Choice(&["vision", "fixed"])),
-    ("belt.speed_mm_s", Kind::Number(1.0, 10_000.0)),
-    ("lane.from_mm", Kind::Number(0.0, 10_000.0)),
-    ("lane.to_mm", Kind::Number(0.0, 10_000.0)),
-    ("lane.nozzle_mm", Kind::Number(1.0, 50_000.0)),
-    ("lane.output", Kind::Whole(1, 64)),
-    ("actuator.protocol", Kind::Choice(&["none", "lcus"])),
-    ("actuator.port", Kind::Path),
-    ("actuator.baud", Kind::Whole(50, 12_000_000)),
-    ("actuator.lag_ms", Kind::Number(0.0, 5000.0)),
-    ("actuator.pulse_ms", Kind::Number(1.0, 5000.0)),
-    ("sorting.unjudged", ACTION),
-    ("sorting.green", ACTION),
-    ("budget.warn_ms", Kind::Number(0.001, 60_000.0)),
-    ("budget.limit_ms", Kind::Number(0.001, 60_000.0)),
-    ("engine.backend", Kind::Choice(&["tensorrt", "onnxruntime", "builtin"])),
-    ("engine.threads", Kind::Whole(1, 64)),
-    ("engine.cache_dir", Kind::Path),
-    ("detector.model", Kind::Path),
-    ("detector.confidence", Kind::Number(0.001, 1.0)),
-    ("detector.input_px", Kind::Whole(32, 2048)),
-    ("detector.overlap", Kind::Number(0.0, 1.0)),
-    ("classifier.model", Kind::Path),
-    ("classifier.references", Kind::Path),
-    ("classifier.threshold", Kind::Number(-2.0, 2.0)),
-    ("classifier.batch", Kind::Whole(1, 256)),
-];
+pub(super) type Keys = &'static [(&'static str, Kind)];
+
+pub(super) fn all() -> impl Iterator<Item = (&'static str, Kind)> {
+    SECTIONS.iter().flat_map(|(keys, _)| keys.iter().copied())
+}
 
 /// What `section.key` allows, or a message that lists the keys there are.
 pub(super) fn kind_of(key: &str) -> Result<Kind, String> {
     if key.strip_prefix(CONTROLS).is_some_and(|rest| rest.starts_with('.')) {
         return Ok(Kind::Whole(i32::MIN.into(), u32::MAX.into()));
     }
-    KEYS.iter().find(|known| known.0 == key).map(|known| known.1).ok_or_else(|| unknown(key))
+    all().find(|known| known.0 == key).map(|known| known.1).ok_or_else(|| unknown(key))
 }
 
 pub(super) fn is_table(name: &str) -> bool {
@@ -73,13 +45,14 @@ pub(super) fn is_table(name: &str) -> bool {
 }
 
 fn sections() -> Vec<&'static str> {
-    let mut sections: Vec<_> = KEYS.iter().filter_map(|known| known.0.split('.').next()).collect();
-    sections.dedup();
+    let mut sections: Vec<_> = all().filter_map(|known| known.0.split('.').next()).collect();
+    let mut seen = std::collections::HashSet::new();
+    sections.retain(|section| seen.insert(*section));
     sections
 }
 
 fn unknown(key: &str) -> String {
-    let names = || KEYS.iter().filter_map(|known| known.0.split_once('.'));
+    let names = || all().filter_map(|known| known.0.split_once('.'));
     let (section, name) = key.split_once('.').unwrap_or((key, key));
     let siblings: Vec<_> = names().filter(|known| known.0 == section).map(|known| known.1).collect();
     let home = names().find(|known| known.1 == name);
@@ -113,6 +86,8 @@ impl Kind {
             }
             Self::Flag => value.as_bool().map(Value::Boolean),
             Self::Path => folder.join(value.as_str().filter(|path| !path.is_empty())?).to_str().map(Value::from),
+            Self::Name => name::new(value.as_str()?).ok().map(|name| name.as_str().into()),
+            Self::Text => value.as_str().map(Value::from),
             Self::Command => value
                 .as_array()
                 .filter(|words| !words.is_empty() && words.iter().all(Value::is_str))
@@ -124,7 +99,7 @@ impl Kind {
     /// Reads the text after the `=` of `--set`, where quotes may be left out.
     pub(super) fn parse(self, text: &str) -> Value {
         match (self, text.trim().parse::<Value>()) {
-            (Self::Path | Self::Choice(_), Ok(value)) if !value.is_str() => text.into(),
+            (Self::Path | Self::Choice(_) | Self::Name | Self::Text, Ok(value)) if !value.is_str() => text.into(),
             (_, Ok(value)) => value,
             (Self::Number(..) | Self::Whole(..), Err(_)) => text.parse().map_or(text.into(), Value::Float),
             (Self::Flag, Err(_)) => text.to_lowercase().parse().map_or(text.into(), Value::Boolean),
@@ -140,6 +115,8 @@ impl fmt::Display for Kind {
             Self::Whole(min, max) => write!(f, "a whole number from {min} to {max}"),
             Self::Choice(choices) => write!(f, "one of \"{}\"", choices.join("\", \"")),
             Self::Flag => f.write_str("true or false"),
+            Self::Name => write!(f, "a name in quotes, of up to {NAME_BYTES} letters"),
+            Self::Text => f.write_str("text in quotes"),
             Self::Path => f.write_str("a path in quotes"),
             Self::Command => f.write_str(r#"a list of words in quotes, such as ["ffmpeg", "-i", "belt.mp4"]"#),
         }

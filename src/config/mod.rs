@@ -1,25 +1,51 @@
 //! The schema of `config.toml`, its checks and its messages.
 
+mod actuator;
+mod alarms;
+mod belt;
 mod camera;
-mod conflicts;
+mod console;
 mod keys;
-mod line;
+mod lanes;
 mod networks;
 mod reader;
+mod records;
+mod sorting;
+mod source;
 
-pub use camera::{CameraConfig, CameraFormat, CameraSource};
-pub use line::{
-    Action, ActuatorConfig, BeltConfig, BudgetConfig, Direction, LaneConfig, MAX_LANES, Protocol, SortingConfig,
-    SpeedSource,
-};
-pub use networks::{Backend, ClassifierConfig, DetectorConfig, EngineConfig};
+pub use actuator::*;
+pub use alarms::*;
+pub use belt::*;
+pub use camera::*;
+pub use console::*;
+pub use lanes::*;
+pub use networks::*;
+pub use records::*;
+pub use sorting::*;
+pub use source::Source;
 
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use serde::Deserialize;
 
+use keys::Keys;
 use reader::Reader;
+
+/// Refuses values that are each allowed, but cannot hold together.
+type Check = fn(&Config, &Reader) -> Result<(), ConfigError>;
+
+const SECTIONS: [(Keys, Check); 9] = [
+    (camera::KEYS, camera::check),
+    (belt::KEYS, belt::check),
+    (lanes::KEYS, lanes::check),
+    (actuator::KEYS, actuator::check),
+    (sorting::KEYS, sorting::check),
+    (networks::KEYS, networks::check),
+    (records::KEYS, records::check),
+    (console::KEYS, console::check),
+    (alarms::KEYS, alarms::check),
+];
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +60,16 @@ pub struct Config {
     pub engine: EngineConfig,
     pub detector: DetectorConfig,
     pub classifier: ClassifierConfig,
+    #[serde(rename = "exit")]
+    pub exits: Vec<ExitConfig>,
+    #[serde(rename = "rule")]
+    pub rules: Vec<RuleConfig>,
+    pub encoder: EncoderConfig,
+    pub roi: RoiConfig,
+    pub plc: PlcConfig,
+    pub records: RecordsConfig,
+    pub console: ConsoleConfig,
+    pub alarms: AlarmsConfig,
 }
 
 impl Default for Config {
@@ -48,6 +84,14 @@ impl Default for Config {
             engine: EngineConfig::default(),
             detector: DetectorConfig::default(),
             classifier: ClassifierConfig::default(),
+            exits: Vec::new(),
+            rules: Vec::new(),
+            encoder: EncoderConfig::default(),
+            roi: RoiConfig::default(),
+            plc: PlcConfig::default(),
+            records: RecordsConfig::default(),
+            console: ConsoleConfig::default(),
+            alarms: AlarmsConfig::default(),
         }
     }
 }
@@ -61,13 +105,20 @@ impl Config {
             reader.read_override(setting)?;
         }
         let mut config = reader.config()?;
+        config.records.dir = config.records.dir.or_else(|| default_records_dir(file, folder.as_deref()));
         if let Some(folder) = folder {
             config.camera.working_dir = folder;
         }
         config.engine.cache_dir = config.engine.cache_dir.or_else(default_cache_dir);
-        conflicts::check(&config, &reader)?;
+        SECTIONS.iter().try_for_each(|(_, checks)| checks(&config, &reader))?;
         Ok(config)
     }
+}
+
+/// systemd's state folder for the service, or else `NAME-records` beside `NAME.toml`.
+fn default_records_dir(file: Option<&Path>, folder: Option<&Path>) -> Option<PathBuf> {
+    let beside = || Some(folder?.join(format!("{}-records", file?.file_stem()?.display())));
+    env::var_os("STATE_DIRECTORY").map(PathBuf::from).or_else(beside)
 }
 
 /// systemd's cache folder for the service, or else the user's.

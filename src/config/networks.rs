@@ -5,6 +5,24 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::keys::{Keys, Kind};
+use super::reader::Reader;
+use super::{Config, ConfigError};
+
+pub(super) const KEYS: Keys = &[
+    ("engine.backend", Kind::Choice(&["tensorrt", "onnxruntime", "builtin"])),
+    ("engine.threads", Kind::Whole(1, 64)),
+    ("engine.cache_dir", Kind::Path),
+    ("detector.model", Kind::Path),
+    ("detector.confidence", Kind::Number(0.001, 1.0)),
+    ("detector.input_px", Kind::Whole(32, 2048)),
+    ("detector.overlap", Kind::Number(0.0, 1.0)),
+    ("classifier.model", Kind::Path),
+    ("classifier.references", Kind::Path),
+    ("classifier.threshold", Kind::Number(-2.0, 2.0)),
+    ("classifier.batch", Kind::Whole(1, 256)),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Backend {
@@ -72,4 +90,8 @@ impl Default for ClassifierConfig {
     fn default() -> Self {
         Self { model: None, references: None, threshold: -0.15, batch: 8 }
     }
+}
+
+pub(super) fn check(_: &Config, _: &Reader) -> Result<(), ConfigError> {
+    Ok(())
 }

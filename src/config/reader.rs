@@ -9,15 +9,15 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml::{Table, Value};
 
-use super::keys::{self, Kind};
-use super::{Config, ConfigError, MAX_LANES};
+use super::keys::{self, Kind, LISTS};
+use super::{Config, ConfigError};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Reader {
     sections: Table,
-    lanes: Vec<Table>,
+    lists: HashMap<&'static str, Vec<Table>>,
     /// By key, with `lane.2.output` for the second lane's and `lane.2` for its heading.
     places: HashMap<String, String>,
 }
@@ -75,15 +75,15 @@ impl Reader {
         for (name, value) in entries {
             let (key, place) = (format!("{prefix}{}", name.get_ref()), document.place(name.span().start));
             match value.get_ref() {
-                DeValue::Array(lanes) if key == "lane" && !lanes.is_empty() => {
-                    for lane in lanes.iter() {
-                        let place = document.place(lane.span().start);
-                        let Some(table) = lane.get_ref().as_table() else { return Err(not_a_lane(place)) };
-                        self.add_lane(place)?;
-                        self.read_table(document, "lane.", table.clone())?;
+                DeValue::Array(items) if list_of(&key) == Some(&key) && !items.is_empty() => {
+                    for item in items.iter() {
+                        let place = document.place(item.span().start);
+                        let Some(table) = item.get_ref().as_table() else { return Err(not_a_list(&key, place)) };
+                        self.add_item(&key, place)?;
+                        self.read_table(document, &format!("{key}."), table.clone())?;
                     }
                 }
-                _ if key == "lane" => return Err(not_a_lane(place)),
+                _ if list_of(&key) == Some(&key) => return Err(not_a_list(&key, place)),
                 DeValue::Table(table) if keys::is_table(&key) => {
                     self.read_table(document, &format!("{key}."), table.clone())?;
                 }
@@ -92,7 +92,7 @@ impl Reader {
                     let value = Value::deserialize(ValueDeserializer::from(value))
                         .map_err(|error| document.syntax_error(&error))?;
                     let value = accept(&key, kind, &value, document.folder, &place)?;
-                    self.insert(&key, self.lanes.len(), value, &place);
+                    self.insert(&key, self.count(&key), value, &place);
                 }
             }
         }
@@ -104,40 +104,51 @@ impl Reader {
         let place = format!("--set {setting}");
         let refuse = |message: String| ConfigError::new(&place, message);
         let (key, text) = setting.split_once('=').ok_or_else(|| refuse("write it as section.key=value".into()))?;
-        let numbered = key.trim().strip_prefix("lane.").and_then(|rest| rest.split_once('.'));
-        let key = numbered.map_or(key.trim().to_owned(), |(_, name)| format!("lane.{name}"));
+        let list = list_of(key.trim());
+        let numbered = list.and_then(|_| key.trim().split_once('.')?.1.split_once('.'));
+        let key = list.zip(numbered).map_or(key.trim().to_owned(), |(list, (_, name))| format!("{list}.{name}"));
         let kind = keys::kind_of(&key).map_err(refuse)?;
         let value = accept(&key, kind, &kind.parse(text), Path::new(""), &place)?;
-        if !key.starts_with("lane.") {
+        let Some(list) = list else {
             self.insert(&key, 0, value, &place);
             return Ok(());
-        }
-        let count = self.lanes.len().max(1);
-        let numbers = match numbered.map(|(number, _)| number.parse()) {
-            None => 1..=count,
-            Some(Ok(number)) if (1..=count + 1).contains(&number) => number..=number,
-            Some(_) => return Err(refuse(format!("the lane's number must be from 1 to {}", count + 1))),
         };
-        while self.lanes.len() < *numbers.end() {
-            self.add_lane(place.clone())?;
+        // There is a lane even where none is written.
+        let count = self.count(list).max(usize::from(list == "lane"));
+        let numbers = match numbered.map(|(number, _)| number.parse()) {
+            None => 1..=count.max(1),
+            Some(Ok(number)) if (1..=count + 1).contains(&number) => number..=number,
+            Some(_) => return Err(refuse(format!("the {list}'s number must be from 1 to {}", count + 1))),
+        };
+        while self.count(list) < *numbers.end() {
+            self.add_item(list, place.clone())?;
         }
         numbers.for_each(|number| self.insert(&key, number, value.clone(), &place));
         Ok(())
     }
 
-    fn add_lane(&mut self, place: String) -> Result<(), ConfigError> {
-        let number = self.lanes.len() + 1;
-        if number > MAX_LANES {
-            return Err(ConfigError::new(place, format!("there may be from 1 to {MAX_LANES} lanes")));
+    /// How many items there are in the list that `key` belongs to.
+    fn count(&self, key: &str) -> usize {
+        list_of(key).and_then(|list| self.lists.get(list)).map_or(0, Vec::len)
+    }
+
+    fn add_item(&mut self, list: &str, place: String) -> Result<(), ConfigError> {
+        let (list, most) = LISTS.into_iter().find(|known| known.0 == list).expect("it is a list");
+        let number = self.count(list) + 1;
+        if number > most {
+            return Err(ConfigError::new(place, format!("there may be from 1 to {most} {list}s")));
         }
-        self.lanes.push(Table::from_iter([("output".to_owned(), Value::Integer(number as i64))]));
-        self.places.insert(format!("lane.{number}"), place);
+        let output = (list == "lane").then(|| ("output".to_owned(), Value::Integer(number as i64)));
+        self.lists.entry(list).or_default().push(Table::from_iter(output));
+        self.places.insert(format!("{list}.{number}"), place);
         Ok(())
     }
 
-    fn insert(&mut self, key: &str, lane_number: usize, value: Value, place: &str) {
-        let (mut table, path, full_key) = match key.strip_prefix("lane.") {
-            Some(name) => (&mut self.lanes[lane_number - 1], name, format!("lane.{lane_number}.{name}")),
+    fn insert(&mut self, key: &str, number: usize, value: Value, place: &str) {
+        let (mut table, path, full_key) = match list_of(key).zip(key.split_once('.')) {
+            Some((list, (_, name))) => {
+                (&mut self.lists.entry(list).or_default()[number - 1], name, format!("{list}.{number}.{name}"))
+            }
             None => (&mut self.sections, key, key.to_owned()),
         };
         let mut parents: Vec<_> = path.splitn(3, '.').collect();
@@ -151,9 +162,7 @@ impl Reader {
 
     pub(super) fn config(&self) -> Result<Config, ConfigError> {
         let mut root = self.sections.clone();
-        if !self.lanes.is_empty() {
-            root.insert("lane".into(), self.lanes.clone().into());
-        }
+        root.extend(self.lists.iter().map(|(&list, items)| (list.to_owned(), items.clone().into())));
         root.try_into().map_err(|error: toml::de::Error| self.blame(&[], error.message()))
     }
 
@@ -175,8 +184,13 @@ fn accept(key: &str, kind: Kind, value: &Value, folder: &Path, place: &str) -> R
     })
 }
 
-fn not_a_lane(place: String) -> ConfigError {
-    ConfigError::new(place, "start each lane with [[lane]], in double brackets")
+/// The `[[list]]` that a key or a heading belongs to.
+fn list_of(key: &str) -> Option<&'static str> {
+    LISTS.into_iter().map(|(list, _)| list).find(|&list| key.split('.').next() == Some(list))
+}
+
+fn not_a_list(list: &str, place: String) -> ConfigError {
+    ConfigError::new(place, format!("start each {list} with [[{list}]], in double brackets"))
 }
 
 fn decimal_comma(text: &str) -> Option<String> {

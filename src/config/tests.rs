@@ -48,6 +48,7 @@ fn load(text: impl AsRef<[u8]>, overrides: &[&str]) -> Result<Config, String> {
     let mut config = Config::load(Some(&file), &overrides)
         .map_err(|error| error.to_string().replace(&format!("{}/", folder.path().display()), ""))?;
     assert_eq!(std::mem::take(&mut config.camera.working_dir), folder.path());
+    assert_eq!(config.records.dir.take(), Some(folder.path().join("line-records")));
     Ok(config)
 }
 
@@ -56,7 +57,7 @@ fn reads_every_section() {
     let config = load(EXAMPLE, &[]).unwrap();
     assert_eq!((config.camera.source, config.camera.format), (CameraSource::Pipe, CameraFormat::Rgb24));
     assert_eq!((config.belt.speed, config.belt.speed_mm_s), (SpeedSource::Fixed, 400.0));
-    assert_eq!(config.lanes[1], LaneConfig { from_mm: 90.0, to_mm: 180.0, nozzle_mm: 500.0, output: 2 });
+    assert_eq!(config.lanes[1], LaneConfig { from_mm: 90.0, to_mm: 180.0, output: 2, ..LaneConfig::default() });
     assert_eq!(config.actuator.port, Some("/dev/ttyUSB0".into()));
 }
 
@@ -146,13 +147,13 @@ fn paths_are_relative_to_the_file() {
 #[test]
 fn the_schema_takes_every_key_and_choice() {
     use keys::Kind;
-    for &(key, kind) in keys::KEYS {
+    for (key, kind) in keys::all() {
         let values = match kind {
             Kind::Number(min, max) => vec![min.to_string(), max.to_string()],
             Kind::Whole(min, max) => vec![min.to_string(), max.to_string()],
             Kind::Choice(choices) => choices.iter().map(ToString::to_string).collect(),
             Kind::Flag => vec!["true".into()],
-            Kind::Path => vec!["a/b".into()],
+            Kind::Path | Kind::Name | Kind::Text => vec!["a/b".into()],
             Kind::Command => vec!["['cat']".into()],
         };
         for value in values {
@@ -169,7 +170,7 @@ fn the_shipped_file_holds_the_defaults_and_every_key() {
     assert_eq!(load(shipped, &[]).unwrap(), load("", &[]).unwrap());
     assert_eq!(Config::default().actuator.protocol, Protocol::None);
     let manual = include_str!("../../docs/configuration.md");
-    for (key, _) in keys::KEYS {
+    for (key, _) in keys::all() {
         let name = key.split_once('.').unwrap().1;
         assert!(shipped.contains(&format!("{name} = ")), "config.toml lacks {key}");
         assert!(manual.contains(&format!("`{key}`")), "docs/configuration.md lacks {key}");

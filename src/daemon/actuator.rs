@@ -1,17 +1,19 @@
 //! The actuator thread: the only one that touches the serial port.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 
 use super::line::ToLine;
 use super::status::Condition;
-use super::{Shared, State};
+use super::{Shared, State, lock};
 use crate::actuator::Actuator;
 use crate::config::{ActuatorConfig, Config, Protocol};
-use crate::line::Pulse;
+use crate::line::{Air, Pulse};
 
 pub(super) enum ToActuator {
     Fire(Pulse),
@@ -20,6 +22,28 @@ pub(super) enum ToActuator {
     NoMorePulses,
     /// Makes the thread see at once that the daemon is stopping.
     Wake,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct BoardStatus {
+    /// By output: how often its valve has opened since the start.
+    pub cycles: BTreeMap<u8, u64>,
+}
+
+/// What the actuator thread tells of itself.
+#[derive(Default)]
+pub(super) struct BoardShare {
+    condition: Mutex<Condition>,
+}
+
+impl BoardShare {
+    pub(super) fn status(&self) -> BoardStatus {
+        BoardStatus::default()
+    }
+
+    pub(super) fn conditions(&self) -> Vec<(&'static str, Condition)> {
+        vec![("actuator", lock(&self.condition).clone())]
+    }
 }
 
 pub(super) fn run(
@@ -31,8 +55,9 @@ pub(super) fn run(
     let mut actuator = Actuator::new(&config, Instant::now());
     let mut has_more_pulses = true;
     loop {
+        shared.beats.actuator.beat();
         let deadline = actuator.poll(Instant::now());
-        if let Ok(mut published) = shared.board.try_lock() {
+        if let Ok(mut published) = shared.board.condition.try_lock() {
             publish(&mut published, &config.actuator, &actuator);
         }
         if !has_more_pulses && actuator.is_idle() {
@@ -42,7 +67,8 @@ pub(super) fn run(
         match message {
             _ if shared.is_stopping() => break,
             Ok(ToActuator::Fire(pulse)) => {
-                drop(line.send(ToLine::Confirm(pulse.fruit, actuator.fire(&pulse, Instant::now()))))
+                let air = Air { output: pulse.output, from: pulse.start_at, until: pulse.end_at };
+                drop(line.send(ToLine::Confirm(pulse.fruit, actuator.fire(&pulse, Instant::now()).map(|()| air))))
             }
             Ok(ToActuator::Configure(new)) => {
                 actuator.configure(&new, Instant::now());

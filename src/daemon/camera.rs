@@ -33,6 +33,7 @@ impl CameraThread<'_> {
     pub(super) fn run(mut self) {
         let mut capture = Capture::for_config(&self.config);
         while !self.shared.is_stopping() {
+            self.shared.beats.camera.beat();
             match self.stream(&mut capture) {
                 Ok(Closed::Ended) => break,
                 Ok(Closed::Reconfigured) => {}
@@ -50,7 +51,7 @@ impl CameraThread<'_> {
     }
 
     fn set_condition(&self, state: State, cause: String) {
-        lock(&self.shared.seeing).camera = Some((state, cause));
+        self.shared.report("camera", Some((state, cause)));
     }
 
     fn stream(&mut self, capture: &mut Capture) -> Result<Closed> {
@@ -58,6 +59,7 @@ impl CameraThread<'_> {
         let silence = SILENCE.max(Duration::from_secs_f64(3.0 / self.config.fps));
         let (mut heard_at, mut is_streaming) = (Instant::now(), false);
         while !self.shared.is_stopping() {
+            self.shared.beats.camera.beat();
             if let Some(config) = self.changes.try_iter().last() {
                 self.config = config;
                 self.set_condition(State::Starting, "opening it with the new settings".into());
@@ -67,12 +69,12 @@ impl CameraThread<'_> {
                 Reading::Frame => {
                     (heard_at, is_streaming) = (Instant::now(), true);
                     let displaced = self.newest.put(capture);
-                    let mut seeing = lock(&self.shared.seeing);
-                    seeing.camera = None;
-                    seeing.frames.captured += 1;
-                    seeing.frames.skipped += u64::from(displaced);
+                    self.shared.report("camera", None);
+                    let mut frames = lock(&self.shared.frames);
+                    frames.captured += 1;
+                    frames.skipped += u64::from(displaced);
                 }
-                Reading::Dropped => lock(&self.shared.seeing).frames.dropped += 1,
+                Reading::Dropped => lock(&self.shared.frames).dropped += 1,
                 Reading::Timeout => {}
                 Reading::Ended => break,
             }

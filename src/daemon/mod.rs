@@ -4,14 +4,20 @@ mod actuator;
 mod camera;
 mod journal;
 mod line;
+mod liveness;
 mod newest;
+mod seeing;
 mod status;
 mod supervisor;
+mod taps;
 mod vision;
 
-pub use status::{Concern, FrameCounts, Stages, State, Status, Timing};
+pub use actuator::BoardStatus;
+pub use status::{Concern, Condition, FrameCounts, Stages, State, Status, Timing};
+pub use taps::{Event, Listener, Look, Seen, Settings, Watcher};
 pub use vision::{open_warm, typical_fruit};
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,11 +26,13 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::camera::Camera;
-use crate::config::{CameraConfig, Config};
-use crate::line::{Ledger, Record, USUAL_FRUIT};
+use crate::config::{Backend, CameraConfig, Config};
+use crate::line::{Record, USUAL_FRUIT};
 use crate::vision::Vision;
-use actuator::ToActuator;
-use status::{Condition, Seeing};
+use actuator::{BoardShare, ToActuator};
+use line::LineShare;
+use liveness::Beats;
+use seeing::Seeing;
 
 /// The longest that a thread sleeps without looking up.
 const POLL: Duration = Duration::from_millis(50);
@@ -38,8 +46,14 @@ struct Shared {
     stopping: AtomicBool,
     actuator: SyncSender<ToActuator>,
     seeing: Mutex<Seeing>,
-    board: Mutex<Condition>,
-    ledger: Mutex<Ledger>,
+    board: BoardShare,
+    line: LineShare,
+    frames: Mutex<FrameCounts>,
+    backend: Mutex<Option<Backend>>,
+    /// By part, from the threads that may wait for a lock.
+    conditions: Mutex<BTreeMap<&'static str, (State, String)>>,
+    settings: Mutex<Option<Settings>>,
+    beats: Beats,
 }
 
 impl Shared {
@@ -52,9 +66,21 @@ impl Shared {
         drop(self.actuator.try_send(ToActuator::Wake));
     }
 
-    fn status(&self) -> Status {
-        let (board, ledger) = (lock(&self.board).clone(), *lock(&self.ledger));
-        lock(&self.seeing).status(board, ledger)
+    /// Whether fruit is really being sorted. It takes no lock.
+    fn is_healthy(&self) -> bool {
+        self.beats.health.age().is_some_and(|age| age < 6 * POLL)
+    }
+
+    fn report(&self, part: &'static str, condition: Condition) {
+        let mut conditions = lock(&self.conditions);
+        match condition {
+            Some(condition) => conditions.insert(part, condition),
+            None => conditions.remove(part),
+        };
+    }
+
+    fn is_concerned(&self, part: &str) -> bool {
+        lock(&self.conditions).contains_key(part)
     }
 }
 
@@ -94,7 +120,17 @@ impl Handle {
     }
 
     pub fn status(&self) -> Status {
-        self.shared.status()
+        Status::of(&self.shared)
+    }
+
+    /// `None` until the first networks have loaded.
+    pub fn settings(&self) -> Option<Settings> {
+        lock(&self.shared.settings).clone()
+    }
+
+    /// Sets or clears a concern of a part outside the daemon.
+    pub fn report(&self, part: &'static str, condition: Condition) {
+        self.shared.report(part, condition);
     }
 }
 
@@ -103,6 +139,8 @@ pub struct Daemon {
     handle: Handle,
     notices: Receiver<Notice>,
     pulses: Receiver<ToActuator>,
+    watchers: Vec<Watcher>,
+    listeners: Vec<Listener>,
 }
 
 impl Daemon {
@@ -112,11 +150,25 @@ impl Daemon {
         let shared = Arc::new(Shared {
             stopping: AtomicBool::new(false),
             actuator,
-            seeing: Mutex::new(Seeing::new()),
-            board: Mutex::new(None),
-            ledger: Mutex::default(),
+            seeing: Mutex::default(),
+            board: BoardShare::default(),
+            line: LineShare::default(),
+            frames: Mutex::default(),
+            backend: Mutex::default(),
+            conditions: Mutex::new([("engine", (State::Starting, "loading the networks".into()))].into()),
+            settings: Mutex::default(),
+            beats: Beats::default(),
         });
-        Self { config: Arc::new(config), handle: Handle { shared, notices: notifier }, notices, pulses }
+        let handle = Handle { shared, notices: notifier };
+        Self { config: Arc::new(config), handle, notices, pulses, watchers: Vec::new(), listeners: Vec::new() }
+    }
+
+    pub fn watch(&mut self, watcher: impl FnMut(&Look) + Send + 'static) {
+        self.watchers.push(Box::new(watcher));
+    }
+
+    pub fn listen(&mut self, listener: impl FnMut(&Event) + Send + 'static) {
+        self.listeners.push(Box::new(listener));
     }
 
     pub fn handle(&self) -> Handle {

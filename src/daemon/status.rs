@@ -6,9 +6,10 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use super::{BoardStatus, Shared, lock};
 use crate::bench::Spread;
-use crate::config::{Backend, Direction};
-use crate::line::{Ledger, Overrun};
+use crate::config::Backend;
+use crate::line::Ledger;
 
 /// Only `Sorting` is healthy. Each is graver than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -35,7 +36,7 @@ pub struct Concern {
 }
 
 /// A part's state, and its cause. `None` is all well.
-pub(super) type Condition = Option<(State, String)>;
+pub type Condition = Option<(State, String)>;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct FrameCounts {
@@ -92,63 +93,6 @@ impl Timing {
     }
 }
 
-/// Written by the camera and vision threads, and by the supervisor.
-pub(super) struct Seeing {
-    pub(super) camera: Condition,
-    pub(super) engine: Condition,
-    pub(super) backend: Option<Backend>,
-    pub(super) overrun: Option<Overrun>,
-    /// The way that fruit travels, when that is not `belt.direction`.
-    pub(super) contrary_direction: Option<Direction>,
-    pub(super) frames: FrameCounts,
-    pub(super) timing: Timing,
-    pub(super) speed_mm_s: f64,
-}
-
-impl Seeing {
-    pub(super) fn new() -> Self {
-        Self {
-            camera: None,
-            engine: Some((State::Starting, "loading the networks".into())),
-            backend: None,
-            overrun: None,
-            contrary_direction: None,
-            frames: FrameCounts::default(),
-            timing: Timing::default(),
-            speed_mm_s: 0.0,
-        }
-    }
-
-    pub(super) fn status(&self, actuator: Condition, ledger: Ledger) -> Status {
-        let overrun =
-            self.overrun.map(|over| (if over.is_fault() { State::Fault } else { State::Degraded }, over.to_string()));
-        let belt = self.contrary_direction.map(|direction| {
-            let way = format!("{direction:?}").to_lowercase();
-            let remedy = format!("set belt.direction = \"{way}\"");
-            (State::Fault, format!("the fruit moves {way} in the picture, so nothing is sorted: {remedy}"))
-        });
-        let parts = [
-            ("engine", self.engine.clone()),
-            ("camera", self.camera.clone()),
-            ("actuator", actuator),
-            ("belt", belt),
-            ("timing", overrun),
-        ];
-        let concern =
-            |(part, condition): (_, Condition)| condition.map(|(state, cause)| Concern { part, state, cause });
-        let concerns: Vec<_> = parts.into_iter().filter_map(concern).collect();
-        Status {
-            state: concerns.iter().map(|concern| concern.state).max().unwrap_or(State::Sorting),
-            concerns,
-            backend: self.backend,
-            belt_speed_mm_s: self.speed_mm_s,
-            ledger,
-            frames: self.frames,
-            latency_ms: self.timing.spreads_ms(),
-        }
-    }
-}
-
 #[derive(Clone, Serialize)]
 pub struct Status {
     pub state: State,
@@ -156,19 +100,35 @@ pub struct Status {
     pub backend: Option<Backend>,
     pub belt_speed_mm_s: f64,
     pub ledger: Ledger,
+    pub lanes: Vec<Ledger>,
+    pub board: BoardStatus,
     pub frames: FrameCounts,
     pub latency_ms: Stages<Spread>,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_contrary_direction_is_a_fault_that_names_the_setting() {
-        let seeing = Seeing { engine: None, contrary_direction: Some(Direction::Left), ..Seeing::new() };
-        let status = seeing.status(None, Ledger::default());
-        assert_eq!(status.state, State::Fault);
-        assert!(status.concerns[0].cause.ends_with("set belt.direction = \"left\""), "{:?}", status.concerns);
+impl Status {
+    pub(super) fn of(shared: &Shared) -> Self {
+        let (tally, board) = (shared.line.tally(), shared.board.status());
+        let lanes = lock(&shared.settings).as_ref().map_or(0, |settings| settings.config.lanes.len());
+        let mut parts: Vec<_> = lock(&shared.conditions).iter().map(|(&part, it)| (part, Some(it.clone()))).collect();
+        parts.extend(shared.board.conditions());
+        parts.extend(shared.line.conditions());
+        let (backend, frames) = (*lock(&shared.backend), *lock(&shared.frames));
+        let seeing = lock(&shared.seeing);
+        parts.extend(seeing.conditions());
+        let concern =
+            |(part, condition): (_, Condition)| condition.map(|(state, cause)| Concern { part, state, cause });
+        let concerns: Vec<_> = parts.into_iter().filter_map(concern).collect();
+        Self {
+            state: concerns.iter().map(|concern| concern.state).max().unwrap_or(State::Sorting),
+            concerns,
+            backend,
+            belt_speed_mm_s: seeing.speed_mm_s,
+            ledger: tally.ledger,
+            lanes: tally.lanes[..lanes].into(),
+            board,
+            frames,
+            latency_ms: seeing.timing.spreads_ms(),
+        }
     }
 }

@@ -14,7 +14,10 @@ use super::journal::{self, Journal};
 use super::line::{self, ToLine};
 use super::newest::Newest;
 use super::vision::{Change, VisionThread, open_warm};
-use super::{Daemon, Handle, Notice, OpenCamera, POLL, QUEUE, Shared, State, Status, lock, make_urgent};
+use super::{
+    Daemon, Event, Handle, Listener, Notice, OpenCamera, POLL, QUEUE, Settings, Shared, State, Status, Watcher, lock,
+    make_urgent,
+};
 use crate::camera::Capture;
 use crate::config::{CameraConfig, ClassifierConfig, Config};
 use crate::engine::SelfTestFailed;
@@ -25,7 +28,7 @@ use crate::vision::Vision;
 const TIME_TO_END: Duration = Duration::from_secs(2);
 
 pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnMut(Record)) -> Result<Status> {
-    let Daemon { config, handle, notices, pulses } = daemon;
+    let Daemon { config, handle, notices, pulses, watchers, listeners } = daemon;
     let (to_line, reports) = sync_channel(QUEUE);
     let (its_config, its_line) = (config.clone(), to_line.clone());
     let actuator = Worker::spawn("actuator", &handle, move |handle| {
@@ -42,6 +45,8 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
         is_loading: false,
         waiting: None,
         workers: Vec::new(),
+        watchers,
+        listeners,
     };
     let line = Worker::spawn("line", &handle, move |handle| {
         make_urgent();
@@ -54,12 +59,18 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
     let mut outcome = supervisor.load(supervisor.config.clone());
     while outcome.is_ok() && !handle.shared.is_stopping() && !supervisor.has_fired_its_last() {
         if Instant::now() >= journal_due {
-            journal.update(&handle.status(), Instant::now());
+            let status = handle.status();
+            if status.state == State::Sorting {
+                handle.shared.beats.health.beat();
+            }
+            journal.update(&status, Instant::now());
+            supervisor.tell(&Event::Status(&status));
             journal_due = Instant::now() + POLL;
         }
         match notices.recv_timeout(POLL) {
             Ok(Notice::Fruit(record)) => {
                 debug!("{record:?}");
+                supervisor.tell(&Event::Fruit(&record));
                 counted(record);
             }
             Ok(Notice::Reload(config)) => outcome = supervisor.reload(config),
@@ -76,11 +87,13 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
     }
     for notice in notices.try_iter() {
         if let Notice::Fruit(record) = notice {
+            supervisor.tell(&Event::Fruit(&record));
             counted(record);
         }
     }
     let status = handle.status();
     journal.update(&status, Instant::now());
+    supervisor.tell(&Event::Status(&status));
     if supervisor.open_camera.is_none() {
         journal::totals(&status);
     }
@@ -102,9 +115,15 @@ struct Supervisor {
     /// A reload that came while networks were loading.
     waiting: Option<Arc<Config>>,
     workers: Vec<Worker>,
+    watchers: Vec<Watcher>,
+    listeners: Vec<Listener>,
 }
 
 impl Supervisor {
+    fn tell(&mut self, event: &Event) {
+        self.listeners.iter_mut().for_each(|listener| listener(event));
+    }
+
     fn has_fired_its_last(&self) -> bool {
         self.actuator.as_ref().is_none_or(|actuator| actuator.thread.is_finished())
     }
@@ -147,12 +166,18 @@ impl Supervisor {
         match vision {
             Ok(vision) => {
                 info!("engine: {} is ready", vision.backend());
-                let mut seeing = lock(&self.handle.shared.seeing);
-                (seeing.engine, seeing.backend) = (None, Some(vision.backend()));
+                let shared = &self.handle.shared;
                 if self.changes.is_none() {
-                    seeing.camera = Some((State::Starting, "waiting for the first frame".into()));
+                    shared.report("camera", Some((State::Starting, "waiting for the first frame".into())));
                 }
-                drop(seeing);
+                shared.report("engine", None);
+                *lock(&shared.backend) = Some(vision.backend());
+                *lock(&shared.settings) = Some(Settings {
+                    config: config.clone(),
+                    detector_sha256: vision.models().detector.sha256.clone(),
+                    classifier_sha256: vision.models().classifier.sha256.clone(),
+                    references_sha256: vision.references_sha256().into(),
+                });
                 match self.open_camera.take() {
                     Some(open) => self.start_seeing(config, vision, open)?,
                     None => self.apply(config, Some(vision)),
@@ -161,7 +186,7 @@ impl Supervisor {
             Err(cause) if self.changes.is_some() => error!("reload refused, the old settings stay: {cause:#}"),
             // A restart would fail the same way, so the fault is held for someone to see.
             Err(cause) if cause.is::<SelfTestFailed>() => {
-                lock(&self.handle.shared.seeing).engine = Some((State::Fault, format!("{cause:#}")));
+                self.handle.report("engine", Some((State::Fault, format!("{cause:#}"))));
             }
             Err(cause) => return Err(cause),
         }
@@ -174,7 +199,7 @@ impl Supervisor {
         let ((to_camera, changes), (to_vision, vision_changes)) = (mpsc::channel(), mpsc::channel());
         self.changes = Some((to_camera, to_vision));
         let (frames, camera) = (newest.clone(), config.camera.clone());
-        let vision = VisionThread::new(config, vision, self.to_line.clone());
+        let vision = VisionThread::new(config, vision, self.to_line.clone(), std::mem::take(&mut self.watchers));
         self.workers.push(Worker::spawn("vision", &self.handle, move |handle| {
             vision.run(&handle.shared, &frames, &vision_changes).context("the engine failed while sorting")
         })?);
@@ -202,6 +227,10 @@ impl Supervisor {
     fn configure_line(&mut self, config: Arc<Config>) {
         drop(self.handle.shared.actuator.send(ToActuator::Configure(config.clone())));
         drop(self.to_line.send(ToLine::Configure(config.clone())));
+        if let Some(settings) = self.handle.settings().map(|old| Settings { config: config.clone(), ..old }) {
+            *lock(&self.handle.shared.settings) = Some(settings.clone());
+            self.tell(&Event::Settings(&settings));
+        }
         self.config = config;
     }
 }

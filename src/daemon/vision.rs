@@ -8,11 +8,12 @@ use anyhow::Result;
 
 use super::line::ToLine;
 use super::newest::{Newest, Taken};
-use super::{POLL, Shared, Stages, lock};
+use super::{Look, POLL, Seen, Shared, Stages, Watcher, lock};
 use crate::camera::Capture;
 use crate::config::Config;
 use crate::frame::Rect;
 use crate::line::{Budget, Motion, Overrun, Report, Sighting, Tracker, USUAL_FRUIT};
+use crate::name::Name;
 use crate::vision::{Detection, Vision};
 
 /// An overrun is reported until frames have kept within the budget for this long.
@@ -66,6 +67,8 @@ pub(super) struct VisionThread {
     detections: Vec<Detection>,
     sightings: Vec<Sighting>,
     scores: Vec<f32>,
+    seen: Vec<Seen>,
+    watchers: Vec<Watcher>,
     gaps: Gaps,
     overrun_until: Instant,
 }
@@ -76,7 +79,12 @@ fn reporter(line: &SyncSender<ToLine>) -> impl FnMut(Report) {
 }
 
 impl VisionThread {
-    pub(super) fn new(config: Arc<Config>, vision: Box<Vision>, line: SyncSender<ToLine>) -> Self {
+    pub(super) fn new(
+        config: Arc<Config>,
+        vision: Box<Vision>,
+        line: SyncSender<ToLine>,
+        watchers: Vec<Watcher>,
+    ) -> Self {
         let now = Instant::now();
         Self {
             tracker: Tracker::new(&config, Motion::steady(now, config.belt.speed_mm_s)),
@@ -87,6 +95,8 @@ impl VisionThread {
             detections: Vec::with_capacity(USUAL_FRUIT),
             sightings: Vec::with_capacity(USUAL_FRUIT),
             scores: Vec::with_capacity(USUAL_FRUIT),
+            seen: Vec::with_capacity(USUAL_FRUIT),
+            watchers,
             gaps: Gaps::default(),
             overrun_until: now,
         }
@@ -95,6 +105,7 @@ impl VisionThread {
     pub(super) fn run(mut self, shared: &Shared, newest: &Newest, changes: &Receiver<Change>) -> Result<()> {
         let mut capture = Capture::for_config(&self.config.camera);
         while !shared.is_stopping() {
+            shared.beats.vision.beat();
             let taken = newest.take(&mut capture, POLL);
             changes.try_iter().for_each(|change| self.apply(change));
             match taken {
@@ -103,9 +114,10 @@ impl VisionThread {
                 Taken::Frame => {
                     let took = self.sort(&capture)?;
                     self.account(shared, capture.exposed_at, &took);
+                    self.show(&capture);
                 }
                 Taken::Nothing => {
-                    self.gaps.is_interrupted |= lock(&shared.seeing).camera.is_some();
+                    self.gaps.is_interrupted |= shared.is_concerned("camera");
                     self.coast();
                 }
                 Taken::Ended => break,
@@ -151,6 +163,20 @@ impl VisionThread {
         let tracked_at = Instant::now();
 
         vision.score(tracker.wanted().map(|index| detections[index].rect), scores)?;
+        self.seen.clear();
+        let name = |text: &str| Name::from(text).unwrap_or_default();
+        self.seen.extend(tracker.in_view().map(|(index, report)| {
+            Seen {
+                fruit: report.fruit,
+                rect: detections[index].rect,
+                class: name(&vision.classes()[detections[index].class]),
+                view_score: tracker.wanted().position(|wanted| wanted == index).map(|view| scores[view]),
+                score: report.score,
+                grade: report
+                    .score
+                    .map(|score| name(if score > self.config.classifier.threshold { "cracked" } else { "intact" })),
+            }
+        }));
         tracker.add_scores(scores);
         tracker.reports(reporter(line));
         let judged_at = Instant::now();
@@ -163,6 +189,12 @@ impl VisionThread {
         })
     }
 
+    fn show(&mut self, capture: &Capture) {
+        let (frame, speed_mm_s) = (capture.frame(), self.tracker.motion().speed_mm_s);
+        let look = Look { frame, exposed_at: capture.exposed_at, config: &self.config, fruit: &self.seen, speed_mm_s };
+        self.watchers.iter_mut().for_each(|watcher| watcher(&look));
+    }
+
     fn account(&mut self, shared: &Shared, exposed_at: Instant, took: &Stages<Duration>) {
         let gap = self.gaps.before(exposed_at);
         let speed_mm_s = self.tracker.motion().speed_mm_s;
@@ -173,8 +205,8 @@ impl VisionThread {
         seeing.speed_mm_s = speed_mm_s;
         seeing.contrary_direction = self.tracker.contrary_direction();
         match overrun {
-            Some(overrun) if overrun.is_fault() => seeing.frames.over_budget += 1,
-            Some(_) => seeing.frames.over_warning += 1,
+            Some(overrun) if overrun.is_fault() => lock(&shared.frames).over_budget += 1,
+            Some(_) => lock(&shared.frames).over_warning += 1,
             None => {}
         }
         let gravity = |overrun: Option<Overrun>| overrun.map(|overrun| overrun.is_fault());

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::FruitId;
+use crate::config::MAX_LANES;
+use crate::name::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,6 +32,10 @@ pub enum Miss {
     BeltUnknown,
     /// The daemon stopped while it was on its way.
     Stopped,
+    /// Its pulse would have broken a limit of the valve.
+    ValveLimit,
+    /// Firing was blocked, by the run-enable input, low air or wash-down.
+    Blocked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,6 +53,14 @@ pub struct Record {
     /// An index into the configured lanes.
     pub lane: Option<usize>,
     pub judgement: Judgement,
+    /// The detector's.
+    pub class: Name,
+    /// The classifier's, if it was judged.
+    pub grade: Option<Name>,
+    /// Where it was to go, unless it was to pass. A lane's own nozzle is `reject`.
+    pub exit: Option<Name>,
+    /// It was to pass, and the air for a neighbour was on as it came by.
+    pub is_swept: bool,
     pub score: Option<f32>,
     pub views: u32,
     pub diameter_mm: f64,
@@ -62,6 +76,8 @@ pub struct Misses {
     pub actuator: u64,
     pub belt_unknown: u64,
     pub stopped: u64,
+    pub valve_limit: u64,
+    pub blocked: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -77,10 +93,27 @@ pub struct Ledger {
     pub cracked: u64,
     pub green: u64,
     pub unjudged: u64,
+    /// Of the passed, those caught in a neighbour's pulse.
+    pub swept: u64,
+}
+
+/// The ledger of the whole belt, and of each lane.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub ledger: Ledger,
+    pub lanes: [Ledger; MAX_LANES],
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, record: &Record) {
+        self.ledger.count(record);
+        record.lane.into_iter().for_each(|lane| self.lanes[lane].count(record));
+    }
 }
 
 impl Ledger {
-    pub(super) fn count(&mut self, record: &Record) {
+    pub fn count(&mut self, record: &Record) {
+        self.swept += u64::from(record.is_swept);
         self.fruit += 1;
         *match record.judgement {
             Judgement::Intact => &mut self.intact,
@@ -99,6 +132,8 @@ impl Ledger {
                     Miss::Actuator => &mut self.missed_because.actuator,
                     Miss::BeltUnknown => &mut self.missed_because.belt_unknown,
                     Miss::Stopped => &mut self.missed_because.stopped,
+                    Miss::ValveLimit => &mut self.missed_because.valve_limit,
+                    Miss::Blocked => &mut self.missed_because.blocked,
                 } += 1;
             }
         }
@@ -115,6 +150,8 @@ impl fmt::Display for Ledger {
             (because.actuator, "with the board out of reach"),
             (because.belt_unknown, "with the belt's motion unknown"),
             (because.stopped, "on their way at the stop"),
+            (because.valve_limit, "beyond a valve's limits"),
+            (because.blocked, "with firing blocked"),
         ];
         let reasons: Vec<_> =
             reasons.iter().filter(|(count, _)| *count > 0).map(|(n, why)| format!("{n} {why}")).collect();

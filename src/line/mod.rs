@@ -10,15 +10,17 @@ mod ledger;
 mod motion;
 mod odometer;
 mod picture;
+mod pulse;
 mod schedule;
 mod track;
 mod tracker;
 
 pub use budget::{Budget, Overrun};
-pub use ledger::{Fate, Judgement, Ledger, Miss, Record};
+pub use ledger::{Fate, Judgement, Ledger, Miss, Record, Tally};
 pub use motion::Motion;
 pub use picture::{Picture, Sighting};
-pub use schedule::{Line, Order, Pulse};
+pub use pulse::{Air, EncoderReading, Pulse};
+pub use schedule::{Line, Order};
 pub use track::{FruitId, Report};
 pub use tracker::Tracker;
 

@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Fate, FruitId, Judgement, Ledger, Miss, Motion, Picture, Record, Report, USUAL_FRUIT, after, seconds};
+use super::{
+    Fate, FruitId, Judgement, Ledger, Miss, Motion, Picture, Pulse, Record, Report, Tally, USUAL_FRUIT, after, seconds,
+};
 use crate::config::{Action, Config, LaneConfig, SortingConfig};
+use crate::name::Name;
 use crate::vision::Verdict;
 
 /// Air that starts this many diameters behind a fruit's centre still hits it, and no neighbour.
@@ -12,18 +15,6 @@ const LATE_DIAMETERS: f64 = 0.25;
 const MIN_SLACK_S: f64 = 0.005;
 /// Under this share of its configured speed, the belt is taken to be standing.
 const STANDING: f64 = 0.01;
-
-/// An order to switch an output on now, and off again.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pulse {
-    pub fruit: FruitId,
-    pub output: u8,
-    /// If it cannot be on the wire by this time, it must not be sent at all.
-    pub start_by: Instant,
-    pub end_at: Instant,
-    /// A pulse that starts late is cut short, but not to less than this.
-    pub shortest: Duration,
-}
 
 /// What the line asks of the world.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +46,7 @@ struct Settings {
     threshold: f32,
     lag_s: f64,
     pulse_s: f64,
+    notice_s: f64,
     usual_speed_mm_s: f64,
     picture_mm: f64,
 }
@@ -67,6 +59,7 @@ impl Settings {
             threshold: config.classifier.threshold,
             lag_s: config.actuator.lag_ms / 1000.0,
             pulse_s: config.actuator.pulse_ms / 1000.0,
+            notice_s: config.actuator.notice().as_secs_f64(),
             usual_speed_mm_s: config.belt.speed_mm_s,
             picture_mm: Picture::new(config).length_mm(),
         }
@@ -104,12 +97,14 @@ impl Settings {
             Plan::Miss(Miss::Late)
         } else if !is_moving {
             Plan::Wait(trusted_s.min(travel_s))
-        } else if start_s > 1e-6 {
-            Plan::Wait(start_s)
+        } else if start_s > self.notice_s + 1e-6 {
+            Plan::Wait(start_s - self.notice_s)
         } else {
             Plan::Fire(Pulse {
                 fruit: report.fruit,
                 output: lane.output,
+                start_at: after(now, start_s),
+                start_count: None,
                 start_by: after(now, start_by_s),
                 end_at: after(now, start_s + self.pulse_s),
                 shortest: Duration::from_secs_f64(half_s),
@@ -129,7 +124,7 @@ pub struct Line {
     motion: Motion,
     /// In the order of their ids.
     fruit: Vec<Fruit>,
-    ledger: Ledger,
+    tally: Tally,
 }
 
 impl Line {
@@ -138,7 +133,7 @@ impl Line {
             settings: Settings::new(config),
             motion,
             fruit: Vec::with_capacity(USUAL_FRUIT),
-            ledger: Ledger::default(),
+            tally: Tally::default(),
         }
     }
 
@@ -155,7 +150,11 @@ impl Line {
     }
 
     pub fn ledger(&self) -> Ledger {
-        self.ledger
+        self.tally.ledger
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally
     }
 
     /// Whether every fruit that was reported has been counted.
@@ -186,7 +185,7 @@ impl Line {
 
     /// Gives the orders that are due. Call it again after any other method, or at the time that it returns.
     pub fn poll(&mut self, now: Instant, mut order: impl FnMut(Order)) -> Option<Instant> {
-        let Self { settings, motion, ledger, .. } = self;
+        let Self { settings, motion, tally, .. } = self;
         let mut wait_s = f64::INFINITY;
         self.fruit.retain_mut(|Fruit { report, stage, crossed_at }| {
             let (judgement, action) = settings.judge(report);
@@ -211,8 +210,25 @@ impl Line {
             };
             let Report { fruit, score, views, diameter_mm, .. } = *report;
             let lane = settings.lane(report);
-            let record = Record { fruit, lane, judgement, score, views, diameter_mm, crossed_at: *crossed_at, fate };
-            ledger.count(&record);
+            let name = |text| Name::from(text).expect("it is short");
+            let class = name(if report.red { "red" } else { "green" });
+            let grade = score.map(|_| name(if judgement == Judgement::Cracked { "cracked" } else { "intact" }));
+            let (exit, crossed_at) = ((action == Action::Reject).then(|| name("reject")), *crossed_at);
+            let record = Record {
+                fruit,
+                lane,
+                judgement,
+                class,
+                grade,
+                exit,
+                is_swept: false,
+                score,
+                views,
+                diameter_mm,
+                crossed_at,
+                fate,
+            };
+            tally.count(&record);
             order(Order::Counted(record));
             false
         });

@@ -123,6 +123,11 @@ impl Tracker {
         self.wanted.extend((0..self.tracks.len()).filter(|&index| wants(&self.tracks[index])));
     }
 
+    /// Each fruit in the latest frame, with the index of its sighting.
+    pub fn in_view(&self) -> impl Iterator<Item = (usize, Report)> {
+        self.tracks.iter().filter_map(|track| Some((track.matched?, track.report(false))))
+    }
+
     /// The sightings that are worth scoring, by their index in the frame.
     pub fn wanted(&self) -> impl Iterator<Item = usize> {
         self.wanted.iter().filter_map(|&track| self.tracks[track].matched)

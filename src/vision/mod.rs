@@ -17,6 +17,7 @@ use serde::Serialize;
 use crate::config::{Backend, Config};
 use crate::engine::{self, Engine, Model, Models};
 use crate::frame::{Frame, Placement, Rect, Size};
+use crate::name::Name;
 use detector::Decoder;
 
 /// The detector's class that is judged: any ripe or ripening colour.
@@ -40,6 +41,11 @@ impl std::fmt::Display for Verdict {
         self.serialize(f)
     }
 }
+
+pub const MAX_GRADES: usize = 16;
+
+/// For each of [`Vision::grades`], how far one view favours it over the likeliest other, from -2 to 2.
+pub type Margins = [f32; MAX_GRADES];
 
 /// A fruit in one picture. Only fruit of the judged class has a score.
 #[derive(Clone, Copy, Debug)]
@@ -169,6 +175,23 @@ impl Vision {
         scores.clear();
         let references = self.references()?;
         self.embed(boxes, |embedding| scores.push(references.score(embedding)))
+    }
+
+    /// The classes of the references.
+    pub fn grades(&self) -> &[Name] {
+        self.references.as_ref().map_or(&[], |references| &references.grades)
+    }
+
+    /// Replaces `margins` with those of each box.
+    pub fn grade(&mut self, boxes: impl IntoIterator<Item = Rect>, margins: &mut Vec<Margins>) -> Result<()> {
+        margins.clear();
+        let references = self.references()?;
+        self.embed(boxes, |embedding| margins.push(references.margins(embedding)))
+    }
+
+    /// Of the references file.
+    pub fn references_sha256(&self) -> &str {
+        self.references.as_ref().map_or("", |references| &references.sha256)
     }
 
     pub fn score_crop(&mut self, crop: &RgbImage) -> Result<f32> {

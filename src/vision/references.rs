@@ -8,8 +8,10 @@ use anyhow::{Context, Result, ensure};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::Margins;
 use crate::atomic_file;
 use crate::engine::Model;
+use crate::name::Name;
 
 pub const CRACKED: &str = "cracked";
 pub const INTACT: &str = "intact";
@@ -77,11 +79,15 @@ impl File<KeptCrop> {
 pub struct References {
     cracked: Vec<f32>,
     intact: Vec<f32>,
+    pub(super) grades: Vec<Name>,
+    pub(super) sha256: String,
 }
 
 impl References {
     pub fn new(cracked: Vec<f32>, intact: Vec<f32>) -> Self {
-        Self { cracked, intact }
+        let grades = [CRACKED, INTACT].map(|grade| Name::from(grade).expect("it is short")).into();
+        let values: Vec<u8> = cracked.iter().chain(&intact).flat_map(|value| value.to_le_bytes()).collect();
+        Self { cracked, intact, grades, sha256: crate::engine::sha256(&values) }
     }
 
     /// Reads `path`, or else the shipped file, for a classifier whose embeddings have this length.
@@ -104,6 +110,12 @@ impl References {
             Ok(centre)
         };
         Ok(Self::new(centre(CRACKED)?, centre(INTACT)?))
+    }
+
+    pub fn margins(&self, embedding: &[f32]) -> Margins {
+        let (mut margins, score) = (Margins::default(), self.score(embedding));
+        margins[..2].copy_from_slice(&[score, -score]);
+        margins
     }
 
     /// The cosine to the cracked centre less that to the intact one: from -2 to 2.

@@ -1,4 +1,4 @@
-mod rig;
+pub mod rig;
 
 use std::time::{Duration, Instant};
 

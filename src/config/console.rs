@@ -1,0 +1,17 @@
+//! The `[console]` section.
+
+use serde::Deserialize;
+
+use super::keys::Keys;
+use super::reader::Reader;
+use super::{Config, ConfigError};
+
+pub(super) const KEYS: Keys = &[];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConsoleConfig {}
+
+pub(super) fn check(_: &Config, _: &Reader) -> Result<(), ConfigError> {
+    Ok(())
+}

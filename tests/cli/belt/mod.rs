@@ -1,0 +1,1 @@
+//! Belt position, regions and exits.

@@ -1,0 +1,1 @@
+//! Valve boards and PLC signals.

@@ -1,0 +1,1 @@
+//! `calibrate`, `fire` and `doctor`.

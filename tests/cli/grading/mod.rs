@@ -1,0 +1,1 @@
+//! Other classes, heads, plain backgrounds and depth.

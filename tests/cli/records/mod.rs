@@ -1,0 +1,1 @@
+//! Records, lots and reports.

@@ -1,0 +1,1 @@
+//! systemd, faults and alarms.
