@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use culler::config::Config;
-use culler::sim::conveyor::{self, Belt, crop};
+use culler::config::{Config, Source};
+use culler::sim::conveyor::{Conveyor, Plan, crop};
 use culler::sim::draw::Dice;
 
 /// By the start of their names. The last is the built-in engine's pool.
@@ -120,11 +120,11 @@ fn our_code_allocates_nothing_from_capture_to_pulse() {
         "camera.width=960",
         "camera.height=320",
     ];
-    let config = Config::load(None, &settings.map(String::from)).unwrap();
+    let source = Source { overrides: settings.map(String::from).into(), ..Source::default() };
     let dice = &mut Dice::new(1, 0);
-    let belt = Belt::new(&config, crop::drawn(FRUIT, dice), dice);
+    let conveyor = Conveyor::new(source, crop::drawn(FRUIT, dice), &Plan { count: FRUIT, ..Plan::default() }).unwrap();
     let (bins, status) =
-        conveyor::sort(&belt, |landed| IS_COUNTING.store(COUNTED.contains(&landed), Ordering::Relaxed)).unwrap();
+        conveyor.run(|landed| IS_COUNTING.store(COUNTED.contains(&landed), Ordering::Relaxed)).unwrap();
     assert!(bins.judged_cracked_and_hit >= 4, "too little was sorted to tell: {bins:?}");
 
     let counts = take_counts();

@@ -3,16 +3,17 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use log::LevelFilter;
 use serde::Serialize;
 
 use super::{Common, progress};
-use crate::config::{Config, LaneConfig};
+use crate::config::{Config, LaneConfig, Source};
 use crate::daemon::Status;
 use crate::line::Picture;
-use crate::sim::conveyor::{self, Belt, Bins, crop};
+use crate::sim::conveyor::{Bins, Conveyor, Plan, crop};
 use crate::sim::draw::Dice;
 
 const DRAWN_FRUIT: u32 = 80;
@@ -25,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     fruit: Option<PathBuf>,
     /// How many fruit; photographs are used again if there are too few [default: 80, or 240 with --fruit]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     count: Option<u32>,
     /// Another number gives other fruit in other places
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -46,14 +47,15 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     if log::max_level() == LevelFilter::Info {
         log::set_max_level(LevelFilter::Warn);
     }
-    let mut config = common.config()?;
-    divide_lone_lane(&mut config);
+    let source = Source { adapt: Some(Arc::new(divide_lone_lane)), ..common.source() };
+    let config = source.load()?;
     let dice = &mut Dice::new(args.seed, 0);
     let count = args.count.unwrap_or(if args.fruit.is_some() { PHOTOGRAPHED_FRUIT } else { DRAWN_FRUIT }) as usize;
     let (specimens, note) = match &args.fruit {
-        None => {
-            (crop::drawn(count, dice), "The fruit is drawn, so this shows the machinery and is no measure of accuracy.")
-        }
+        None => (
+            crop::drawn(count.min(DRAWN_FRUIT as usize), dice),
+            "The fruit is drawn, so this shows the machinery and is no measure of accuracy.",
+        ),
         Some(folder) => {
             let photos = crop::choose_photos(folder, count, dice)?;
             let bar = progress(photos.len(), "cutting out fruit");
@@ -61,12 +63,15 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
             (crop::photographed(&photos, count, &config, || bar.inc(1))?, note)
         }
     };
+    let conveyor = Conveyor::new(source, specimens, &Plan { count, seed: args.seed })?;
+    if let Some(address) = conveyor.service.console_address() {
+        eprintln!("The console is at http://{address}/");
+    }
     if !common.json {
         writeln!(stdout(), "Sorting {count} fruit on a virtual belt at {} mm/s...", config.belt.speed_mm_s)?;
     }
     let bar = progress(count, "sorting");
-    let (bins, daemon) =
-        conveyor::sort(&Belt::new(&config, specimens, dice), |landed| bar.set_position(landed as u64))?;
+    let (bins, daemon) = conveyor.run(|landed| bar.set_position(landed as u64))?;
     drop(bar);
     let outcome = Outcome { bins, warn_ms: config.budget.warn_ms, limit_ms: config.budget.limit_ms, daemon, note };
     if common.json {

@@ -1,6 +1,7 @@
 //! Where each fruit truly is, and what a camera over it sees.
 
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
 use glam::{Quat, Vec2, Vec3};
 use image::RgbImage;
@@ -14,7 +15,7 @@ use crate::sim::draw::{Backdrop, Canvas, Dice, Lighting, Pose};
 const SPACING: (f32, f32) = (2.2, 6.0);
 
 pub(super) struct Placed {
-    pub(super) specimen: Specimen,
+    pub(super) specimen: Arc<Specimen>,
     pub(super) lane: usize,
     /// The belt's position when its centre passes the picture's centre.
     pub(super) crossing_mm: f64,
@@ -35,7 +36,7 @@ pub struct Belt {
 
 impl Belt {
     /// Deals the fruit out over the configured lanes.
-    pub fn new(config: &Config, specimens: Vec<Specimen>, dice: &mut Dice) -> Self {
+    pub fn new(config: &Config, specimens: impl Iterator<Item = Arc<Specimen>>, dice: &mut Dice) -> Self {
         let forwards = match config.belt.direction {
             Direction::Right => Vec2::X,
             Direction::Left => Vec2::NEG_X,
@@ -48,7 +49,7 @@ impl Belt {
         let pulse_mm = config.actuator.pulse_ms / 1000.0 * config.belt.speed_mm_s;
         let mut fronts_mm = vec![length_mm / 2.0; config.lanes.len()];
         let mut fruit = Vec::new();
-        for (specimen, lane) in specimens.into_iter().zip((0..config.lanes.len()).cycle()) {
+        for (specimen, lane) in specimens.zip((0..config.lanes.len()).cycle()) {
             let (from_mm, to_mm) = (config.lanes[lane].from_mm, config.lanes[lane].to_mm.min(width_mm));
             let play_mm = ((to_mm - from_mm - 1.4 * specimen.diameter_mm) / 2.0).max(0.0);
             fronts_mm[lane] += specimen.diameter_mm * f64::from(dice.between(SPACING.0, SPACING.1)) + pulse_mm;

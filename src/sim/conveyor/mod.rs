@@ -5,13 +5,13 @@ mod bins;
 pub mod crop;
 mod valve;
 
-pub use belt::Belt;
 pub use bins::{Bin, Bins};
 
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,43 +19,84 @@ use anyhow::{Context, Result, bail};
 use image::RgbImage;
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
+use tempfile::TempDir;
 
-use crate::camera;
-use crate::config::{CameraConfig, CameraFormat, CameraSource, Protocol};
-use crate::daemon::{Daemon, Handle, State, Status, make_urgent};
+use crate::config::{CameraConfig, CameraFormat, CameraSource, Config, Protocol, Source};
+use crate::daemon::{Event, Handle, State, Status, make_urgent};
+use crate::service::Service;
+use crate::sim::draw::Dice;
+use belt::Belt;
+use crop::Specimen;
 use valve::Valve;
 
+const FIFO: &str = "frames";
 /// A frame that is ready later than this after its time is left out, as the pipe would stamp it wrongly.
 const PUNCTUAL: Duration = Duration::from_millis(3);
 
-/// Runs the belt past the daemon, whose camera and port are replaced. `on_landed` gets the fruit done so far.
-pub fn sort(belt: &Belt, on_landed: impl Fn(usize) + Send) -> Result<(Bins, Status)> {
-    let folder = tempfile::tempdir()?;
-    let fifo = folder.path().join("frames");
-    rustix::fs::mkfifoat(CWD, &fifo, Mode::RUSR | Mode::WUSR).context("cannot make a named pipe")?;
-    let valve = Valve::new()?;
-    let mut config = belt.config.clone();
-    (config.actuator.protocol, config.actuator.port) = (Protocol::Lcus, valve.port());
-    config.camera = CameraConfig {
-        source: CameraSource::Pipe,
-        command: vec!["cat".into(), "frames".into()],
-        working_dir: folder.path().into(),
-        format: CameraFormat::Rgb24,
-        latency_ms: 0.0,
-        ..config.camera
-    };
-    let daemon = Daemon::new(config);
-    let (handle, has_ended) = (daemon.handle(), AtomicBool::new(false));
-    let mut records = Vec::new();
-    let (status, started, blasts) = thread::scope(|scope| {
-        let listener = scope.spawn(|| valve.listen(&has_ended));
-        let camera = scope.spawn(|| film(belt, &fifo, &handle, &has_ended, on_landed).inspect_err(|_| handle.stop()));
-        let status = daemon.run(Box::new(camera::open), |record| records.push(record));
-        has_ended.store(true, Ordering::Release);
-        (status, camera.join().expect("the camera does not panic"), listener.join().expect("nor does the valve"))
-    });
-    let status = status?;
-    Ok((Bins::new(belt, started?, &blasts?, &records), status))
+/// What is put on the belt.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The specimens are used in turn until there have been this many.
+    pub count: usize,
+    pub seed: u64,
+}
+
+/// The whole service, with its camera, port and records folder replaced.
+pub struct Conveyor {
+    pub service: Service,
+    belt: Belt,
+    valve: Valve,
+    folder: TempDir,
+}
+
+impl Conveyor {
+    pub fn new(source: Source, specimens: Vec<Specimen>, plan: &Plan) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        rustix::fs::mkfifoat(CWD, folder.path().join(FIFO), Mode::RUSR | Mode::WUSR)
+            .context("cannot make a named pipe")?;
+        let valve = Valve::new()?;
+        let (port, home, earlier) = (valve.port(), folder.path().to_owned(), source.adapt.clone());
+        let adapt = move |config: &mut Config| {
+            earlier.iter().for_each(|adapt| adapt(config));
+            (config.actuator.protocol, config.actuator.port) = (Protocol::Lcus, port.clone());
+            config.records.dir = Some(home.join("records"));
+            config.camera = CameraConfig {
+                source: CameraSource::Pipe,
+                command: vec!["cat".into(), FIFO.into()],
+                working_dir: home.clone(),
+                format: CameraFormat::Rgb24,
+                latency_ms: 0.0,
+                ..config.camera.clone()
+            };
+        };
+        let source = Source { adapt: Some(Arc::new(adapt)), ..source };
+        let specimens: Vec<_> = specimens.into_iter().map(Arc::new).collect();
+        let specimens = specimens.iter().cycle().take(plan.count).cloned();
+        let belt = Belt::new(&source.load()?, specimens, &mut Dice::new(plan.seed, 1));
+        Ok(Self { service: Service::new(source)?, belt, valve, folder })
+    }
+
+    /// Runs the belt past the daemon. `on_landed` gets the fruit done so far.
+    pub fn run(self, on_landed: impl Fn(usize) + Send) -> Result<(Bins, Status)> {
+        let Self { mut service, belt, valve, folder } = self;
+        let (handle, has_ended, fifo) = (service.daemon.handle(), AtomicBool::new(false), folder.path().join(FIFO));
+        let (counted, records) = mpsc::channel();
+        service.daemon.listen(move |event| {
+            if let Event::Fruit(record) = event {
+                let _ = counted.send(**record);
+            }
+        });
+        let (status, started, blasts) = thread::scope(|scope| {
+            let listener = scope.spawn(|| valve.listen(&has_ended));
+            let camera =
+                scope.spawn(|| film(&belt, &fifo, &handle, &has_ended, on_landed).inspect_err(|_| handle.stop()));
+            let status = service.run();
+            has_ended.store(true, Ordering::Release);
+            (status, camera.join().expect("the camera does not panic"), listener.join().expect("nor does the valve"))
+        });
+        let status = status?;
+        Ok((Bins::new(&belt, started?, &blasts?, &records.try_iter().collect::<Vec<_>>()), status))
+    }
 }
 
 /// Opens the pipe once the daemon has opened its other end.
