@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+import yaml
 from torch import Tensor
 from torch.nn import functional
 
@@ -102,22 +103,23 @@ def main() -> None:
     if len(namings) != 1:
         parser.error("give --synthetic or --real sets, all with the same class names in the same order")
     names = namings.pop()
-    metadata = {"names": str(dict(enumerate(names))), "backbone": arguments.backbone}
-    if arguments.start:
-        start = read_metadata(arguments.start)
-        if start.get("names") != metadata["names"]:
-            parser.error(f"{arguments.start} does not detect {metadata['names']}: leave --start out")
-        metadata = start
+    start = read_metadata(arguments.start) if arguments.start else {"backbone": arguments.backbone}
+    if arguments.start and "names" not in start:
+        parser.error(f"{arguments.start} is a classifier: give --start a detector")
+    metadata = start | {"names": str(dict(enumerate(names)))}
     device = fitting.choose_device(arguments.seed)
     synthetic, synthetic_val, real, real_val = (
         [Scenes(root, split, arguments.view, device) for root in roots]
         for roots in (arguments.synthetic, arguments.real)
         for split in ("train", "val")
     )
-    network = Detector(len(names), metadata["backbone"], pretrained=not arguments.start).to(device)
+    known = yaml.safe_load(start["names"]) if arguments.start else names
+    network = Detector(len(known), metadata["backbone"], pretrained=not arguments.start).to(device)
     samples = random_batch(synthetic, real, 32).pictures
     if arguments.start:
         restore(network, arguments.start, samples)
+        if start["names"] != metadata["names"]:
+            network.forget_classes(len(names))
 
     def loss_on(real: list[Scenes]) -> Callable[[], Tensor]:
         return lambda: detection_loss(network, random_batch(synthetic, real, arguments.batch))

@@ -64,6 +64,14 @@ class Detector(nn.Module):
             answer.bias = nn.Parameter(torch.tensor([1.5] * 4 + [-4.5] + [0.0] * classes))
             self.heads.append(nn.Sequential(separable_block(width), separable_block(width), answer))
 
+    def forget_classes(self, classes: int) -> None:
+        """Keeps what it knows of finding and boxing fruit, and starts afresh on this many classes."""
+        for answer in self.heads.modules():
+            if isinstance(answer, nn.Conv2d) and answer.bias is not None:
+                answer.weight = nn.Parameter(functional.pad(answer.weight[:5], (0, 0, 0, 0, 0, 0, 0, classes)))
+                answer.bias = nn.Parameter(functional.pad(answer.bias[:5], (0, classes)))
+                answer.out_channels = 5 + classes
+
     def propose(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Per cell: its centre `[2, cells]`, its box's corners `[batch, 4, cells]`, and logits for
         being a fruit and then for each class `[batch, 1 + classes, cells]`."""

@@ -71,6 +71,10 @@ def in_blocks(folder: Path) -> Iterator[tuple[Path, str]]:
     paths = sorted(folder.glob("*.jpg"))
     if not paths:
         raise SystemExit(f"{folder} holds no photos: see docs/training.md for the layout")
+    return with_splits(paths)
+
+
+def with_splits(paths: list[Path]) -> Iterator[tuple[Path, str]]:
     block = min(BLOCK, max(1, len(paths) // (2 * BLOCKS_PER_VALIDATION_BLOCK)))
     for index, path in enumerate(paths):
         yield path, "val" if index // block % BLOCKS_PER_VALIDATION_BLOCK == 3 else "train"
