@@ -81,7 +81,7 @@ impl Scene {
     /// Times `frames` frames, one after another. It fails unless each gives a verdict on just the fruit that were
     /// drawn: a detector that missed them would seem faster than it is.
     pub fn measure(&self, vision: &mut Vision, frames: NonZeroUsize, bar: &ProgressBar) -> Result<Report> {
-        let judged = vision.require_judged_class()?;
+        vision.require_judged_class()?;
         let (mut found, mut scores, mut times) = (Vec::new(), Vec::new(), Vec::new());
         for nth in 0..WARM_UP_FRAMES + frames.get() {
             let started = Instant::now();
@@ -89,7 +89,7 @@ impl Scene {
             let loaded = Instant::now();
             vision.detect(&mut found)?;
             let detected = Instant::now();
-            found.retain(|found| found.class == judged);
+            found.retain(|found| vision.judges(found.class));
             vision.score(found.iter().map(|found| found.rect), &mut scores)?;
             let scored = Instant::now();
             let hits =

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Keys, Kind};
 use super::reader::Reader;
 use super::{Config, ConfigError};
+use crate::name::Name;
 
 pub(super) const KEYS: Keys = &[
     ("engine.backend", Kind::Choice(&["tensorrt", "onnxruntime", "builtin"])),
@@ -19,6 +20,7 @@ pub(super) const KEYS: Keys = &[
     ("detector.overlap", Kind::Number(0.0, 1.0)),
     ("classifier.model", Kind::Path),
     ("classifier.references", Kind::Path),
+    ("classifier.judges", Kind::Command),
     ("classifier.threshold", Kind::Number(-2.0, 2.0)),
     ("classifier.batch", Kind::Whole(1, 256)),
 ];
@@ -80,6 +82,8 @@ pub struct ClassifierConfig {
     pub model: Option<PathBuf>,
     /// `None` takes the shipped references.
     pub references: Option<PathBuf>,
+    /// The detector's classes whose fruit is classified. Other fruit is sorted by its class and size alone.
+    pub judges: Vec<Name>,
     /// A fruit is cracked when its score is over this.
     pub threshold: f32,
     /// The most crops that are embedded at once.
@@ -88,7 +92,8 @@ pub struct ClassifierConfig {
 
 impl Default for ClassifierConfig {
     fn default() -> Self {
-        Self { model: None, references: None, threshold: -0.15, batch: 8 }
+        let judges = vec![Name::from("red").expect("it is short")];
+        Self { model: None, references: None, judges, threshold: -0.15, batch: 8 }
     }
 }
 

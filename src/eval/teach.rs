@@ -9,14 +9,29 @@ use image::RgbImage;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::folders::{Example, Place, main_fruit, on_photo};
+use super::folders::{self, Example, Place, main_fruit, on_photo};
 use super::for_each_photo;
 use super::stats::{Estimate, Rates, Scores};
+use crate::config::Config;
 use crate::frame::Frame;
 use crate::vision::references::{self, CRACKED, File, INTACT, KeptCrop};
 use crate::vision::{References, Vision, crops};
 
 const FOLDS: usize = 5;
+
+/// Enrols the crops in `folder/CLASS/*.crop.png` on top of the references in use, and writes the result to `out`.
+/// The report rates both on the same examples: `in_use` before, and `cross_validated` after.
+pub fn add_to_references(config: &Config, folder: &Path, out: &Path) -> Result<Report> {
+    let (mut vision, mut lesson, bar) = (Vision::open_untaught(config)?, Lesson::new(true), ProgressBar::hidden());
+    let in_use = vision.read_references(config)?;
+    if let Some(path) = &config.classifier.references {
+        lesson.add_kept(&mut vision, path, &bar)?;
+    }
+    lesson.add_examples(&mut vision, &folders::read(folder, false)?, &bar)?;
+    let report = lesson.report(Some(&in_use), config.classifier.threshold, 0.02)?;
+    lesson.into_file(&vision).write(out)?;
+    Ok(report)
+}
 
 struct Embedded {
     source: String,

@@ -97,7 +97,7 @@ pub fn measure(
     threshold: f32,
     bar: &ProgressBar,
 ) -> Result<Report> {
-    let judged = vision.require_judged_class()?;
+    vision.require_judged_class()?;
     let (mut fruit, mut found, mut scores) = (Vec::new(), Vec::new(), Vec::new());
     let unreadable = for_each_photo(examples.iter().map(|example| &example.path), bar, |index, photo| {
         let Example { path, class: folder, place } = &examples[index];
@@ -112,7 +112,7 @@ pub fn measure(
                 vision.load(&Frame::from(&photo))?;
                 vision.detect(&mut found)?;
                 let main = main_fruit(&found);
-                vision.score(main.filter(|main| main.class == judged).map(|main| main.rect), &mut scores)?;
+                vision.score(main.filter(|main| vision.judges(main.class)).map(|main| main.rect), &mut scores)?;
                 (main.map(|main| main.rect), main, scores.pop())
             }
         };

@@ -33,14 +33,19 @@ pub struct Placement {
 impl Placement {
     /// The whole frame, undistorted and centred.
     pub fn letterbox(frame: Size, input: Size) -> Self {
-        let scale = (input.as_vec2() / frame.as_vec2()).min_element();
-        let scaled = (frame.as_vec2() * scale).round().max(Vec2::ONE).as_uvec2();
+        Self::letterbox_of(frame.bounds(), input)
+    }
+
+    /// A part of the frame, undistorted and centred.
+    pub fn letterbox_of(source: Rect, input: Size) -> Self {
+        let scale = (input.as_vec2() / source.extent()).min_element();
+        let scaled = (source.extent() * scale).round().max(Vec2::ONE).as_uvec2();
         let window = Window {
             left: (input.width - scaled.x) / 2,
             top: (input.height - scaled.y) / 2,
             size: Size::new(scaled.x, scaled.y),
         };
-        Self { source: frame.bounds(), window, input }
+        Self { source, window, input }
     }
 
     /// One fruit with its margin, centred even where the frame's edge cuts the margin.

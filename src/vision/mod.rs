@@ -10,7 +10,7 @@ pub use references::References;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use image::RgbImage;
 use serde::Serialize;
 
@@ -59,6 +59,7 @@ pub struct Vision {
     engine: Box<dyn Engine>,
     models: Models,
     decoder: Decoder,
+    judges: Vec<Name>,
     references: Option<Arc<References>>,
     frame: Size,
     crops: Vec<Placement>,
@@ -78,6 +79,7 @@ impl Vision {
         let models = Models::read(&config.detector, &config.classifier)?;
         let mut vision = Self {
             decoder: Decoder::new(&models.detector, &config.detector)?,
+            judges: config.classifier.judges.clone(),
             engine: engine::open(&config.engine, &models)?,
             references: None,
             frame: Size::default(),
@@ -115,21 +117,27 @@ impl Vision {
         self.decoder.classes()
     }
 
-    /// Where [`JUDGED_CLASS`] stands among the detector's classes, if it has it.
-    pub fn judged_class(&self) -> Option<usize> {
-        self.classes().iter().position(|name| name.eq_ignore_ascii_case(JUDGED_CLASS))
+    /// Whether fruit of this class of the detector's is classified.
+    pub fn judges(&self, class: usize) -> bool {
+        let letters = || self.classes()[class].trim().chars().flat_map(char::to_lowercase);
+        self.judges.iter().any(|name| name.chars().eq(letters()))
     }
 
-    /// [`Self::judged_class`], for work that is pointless without it.
-    pub fn require_judged_class(&self) -> Result<usize> {
-        self.judged_class().with_context(|| {
-            format!(
-                "{} has no class named {JUDGED_CLASS}, so no fruit would be judged: set detector.model to one \
-                 that has it. Its classes are {}",
-                self.models.detector.origin,
-                self.classes().join(", ")
-            )
-        })
+    /// The first class that is judged.
+    pub fn judged_class(&self) -> Option<usize> {
+        (0..self.classes().len()).find(|&class| self.judges(class))
+    }
+
+    /// Refuses a `classifier.judges` that names a class which the detector lacks: its fruit would pass unjudged.
+    pub fn require_judged_class(&self) -> Result<()> {
+        let is_known = |name: &&Name| self.classes().iter().any(|class| class.trim().to_lowercase() == name.as_str());
+        let Some(unknown) = self.judges.iter().find(|name| !is_known(name)) else { return Ok(()) };
+        bail!(
+            "{} has no class named {unknown}, so no such fruit would be judged: set classifier.judges to some of \
+             its classes, which are {}",
+            self.models.detector.origin,
+            self.classes().join(", ")
+        )
     }
 
     /// Takes the frame that `detect`, `embed` and `score` read.
@@ -140,7 +148,16 @@ impl Vision {
 
     /// Replaces `found` with the fruit in the loaded frame, the most confident first.
     pub fn detect(&mut self, found: &mut Vec<Detection>) -> Result<()> {
-        let letterbox = Placement::letterbox(self.frame, self.models.detector_input(self.frame));
+        self.detect_within(self.frame.bounds(), found)
+    }
+
+    /// As [`Self::detect`], with the detector's whole input spent on `region`. Boxes are in the frame's pixels, and
+    /// end at the region's edges.
+    pub fn detect_within(&mut self, region: Rect, found: &mut Vec<Detection>) -> Result<()> {
+        let region = Rect { min: region.min.floor(), max: region.max.ceil() }.intersection(self.frame.bounds());
+        ensure!(region.area() > 0.0, "the region to look at lies outside the {} picture", self.frame);
+        let [width, height] = region.extent().as_uvec2().into();
+        let letterbox = Placement::letterbox_of(region, self.models.detector_input(Size::new(width, height)));
         let output = self.engine.detect(&letterbox)?;
         ensure_numbers(output.values, &self.models.detector)?;
         self.decoder.decode(output, &letterbox, found)
@@ -205,19 +222,14 @@ impl Vision {
     /// The whole pipeline on one picture. Replaces `fruit`.
     pub fn judge(&mut self, frame: &Frame, fruit: &mut Vec<Fruit>) -> Result<()> {
         let (mut detections, mut scores) = (std::mem::take(&mut self.detections), std::mem::take(&mut self.scores));
-        let judged = self.judged_class();
-        let is_judged = |detection: &Detection| Some(detection.class) == judged;
         self.load(frame)?;
         self.detect(&mut detections)?;
-        self.score(detections.iter().filter(|found| is_judged(found)).map(|found| found.rect), &mut scores)?;
-        let mut next_scores = scores.iter().copied();
         fruit.clear();
-        fruit.extend(
-            detections.iter().map(|&detection| Fruit {
-                detection,
-                score: is_judged(&detection).then(|| next_scores.next()).flatten(),
-            }),
-        );
+        fruit.extend(detections.iter().map(|&detection| Fruit { detection, score: None }));
+        detections.retain(|found| self.judges(found.class));
+        self.score(detections.iter().map(|found| found.rect), &mut scores)?;
+        let judged = fruit.iter_mut().filter(|fruit| self.judges(fruit.detection.class));
+        judged.zip(&scores).for_each(|(fruit, &score)| fruit.score = Some(score));
         (self.detections, self.scores) = (detections, scores);
         Ok(())
     }
