@@ -22,3 +22,4 @@ pub mod service;
 pub mod sim;
 pub mod station;
 pub mod vision;
+pub mod washdown;

@@ -23,7 +23,7 @@ use anyhow::Result;
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::config::{Config, ConfigError, Source};
+use crate::config::{Config, ConfigError, SERVICE_FILE, Source};
 
 /// Finds cracked cherry tomatoes on a conveyor and fires a reject valve.
 #[derive(Parser)]
@@ -52,6 +52,12 @@ pub struct Common {
 impl Common {
     pub fn config(&self) -> Result<Config> {
         Ok(self.source().load()?)
+    }
+
+    /// For a command that deals with a running line: with no `--config`, the installed service's.
+    fn or_the_service(&self) -> Self {
+        let installed = || Some(PathBuf::from(SERVICE_FILE)).filter(|file| file.exists());
+        Self { config: self.config.clone().or_else(installed), set: self.set.clone(), json: self.json }
     }
 
     pub fn source(&self) -> Source {
@@ -146,9 +152,9 @@ fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(&common, args),
         Command::Run(args) => run::run(&common, args),
-        Command::Status(args) => status::run(&common, args),
-        Command::Lot(args) => lot::run(&common, args),
-        Command::Report(args) => report::run(&common, args),
+        Command::Status(args) => status::run(&common.or_the_service(), args),
+        Command::Lot(args) => lot::run(&common.or_the_service(), args),
+        Command::Report(args) => report::run(&common.or_the_service(), args),
         Command::Off(args) => off::run(&common, args),
         Command::Manual(args) => manual::run(&common, args),
         Command::Inspect(args) => inspect::run(&common, args),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use toml::Value;
 
-use super::{MAX_LANES, SECTIONS};
+use super::{MAX_LANES, SECTIONS, recipes};
 use crate::name::{self, NAME_BYTES};
 
 #[derive(Clone, Copy)]
@@ -59,6 +59,9 @@ fn unknown(key: &str) -> String {
     let likeness = |known: &str| strsim::jaro_winkler(known, &name.to_lowercase());
     let nearest = siblings.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     match (nearest, home) {
+        _ if name == recipes::CHOICE => {
+            format!("unknown key {key}: {name} belongs at the top, above the first section")
+        }
         (Some(_), _) if section == key => format!("{key} is a section, and takes {}", siblings.join(", ")),
         (None, _) if section != key || home.is_none() => {
             format!("unknown section {section}: the sections are {}", sections().join(", "))

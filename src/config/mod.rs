@@ -5,10 +5,12 @@ mod alarms;
 mod belt;
 mod camera;
 mod console;
+mod edit;
 mod keys;
 mod lanes;
 mod networks;
 mod reader;
+mod recipes;
 mod records;
 mod sorting;
 mod source;
@@ -22,10 +24,10 @@ pub use lanes::*;
 pub use networks::*;
 pub use records::*;
 pub use sorting::*;
-pub use source::Source;
+pub use source::{SERVICE_FILE, Source};
 
-use std::path::{Path, PathBuf};
-use std::{env, fmt};
+use std::fmt;
+use std::path::Path;
 
 use serde::Deserialize;
 
@@ -70,6 +72,12 @@ pub struct Config {
     pub records: RecordsConfig,
     pub console: ConsoleConfig,
     pub alarms: AlarmsConfig,
+    /// The recipe that these settings are under.
+    #[serde(skip)]
+    pub recipe: Option<String>,
+    /// All that the file has.
+    #[serde(skip)]
+    pub recipes: Vec<String>,
 }
 
 impl Default for Config {
@@ -92,6 +100,8 @@ impl Default for Config {
             records: RecordsConfig::default(),
             console: ConsoleConfig::default(),
             alarms: AlarmsConfig::default(),
+            recipe: None,
+            recipes: Vec::new(),
         }
     }
 }
@@ -99,33 +109,8 @@ impl Default for Config {
 impl Config {
     /// The defaults, overlaid by the file and then by each `section.key=value`.
     pub fn load(file: Option<&Path>, overrides: &[String]) -> Result<Self, ConfigError> {
-        let mut reader = Reader::default();
-        let folder = file.map(|file| reader.read_file(file)).transpose()?;
-        for setting in overrides {
-            reader.read_override(setting)?;
-        }
-        let mut config = reader.config()?;
-        config.records.dir = config.records.dir.or_else(|| default_records_dir(file, folder.as_deref()));
-        if let Some(folder) = folder {
-            config.camera.working_dir = folder;
-        }
-        config.engine.cache_dir = config.engine.cache_dir.or_else(default_cache_dir);
-        SECTIONS.iter().try_for_each(|(_, checks)| checks(&config, &reader))?;
-        Ok(config)
+        Source { file: file.map(Into::into), overrides: overrides.into(), ..Source::default() }.load()
     }
-}
-
-/// systemd's state folder for the service, or else `NAME-records` beside `NAME.toml`.
-fn default_records_dir(file: Option<&Path>, folder: Option<&Path>) -> Option<PathBuf> {
-    let beside = || Some(folder?.join(format!("{}-records", file?.file_stem()?.display())));
-    env::var_os("STATE_DIRECTORY").map(PathBuf::from).or_else(beside)
-}
-
-/// systemd's cache folder for the service, or else the user's.
-fn default_cache_dir() -> Option<PathBuf> {
-    let folder = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let users = || folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    folder("CACHE_DIRECTORY").or_else(|| Some(users()?.join("culler")))
 }
 
 /// A mistake in the configuration, and where it was made. It exits with status 2.

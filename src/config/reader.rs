@@ -1,18 +1,16 @@
 //! Gathers checked values from the file and from `--set`, and remembers where each came from.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml::{Table, Value};
 
 use super::keys::{self, Kind, LISTS};
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, recipes};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_RECIPES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Reader {
@@ -20,6 +18,10 @@ pub(super) struct Reader {
     lists: HashMap<&'static str, Vec<Table>>,
     /// By key, with `lane.2.output` for the second lane's and `lane.2` for its heading.
     places: HashMap<String, String>,
+    /// The name of the one in use, or nothing.
+    pub(super) recipe: String,
+    pub(super) recipes: Vec<(String, Reader)>,
+    is_recipe: bool,
 }
 
 struct Document<'a> {
@@ -40,6 +42,9 @@ impl Document<'_> {
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
         let offset = error.span().map_or(0, |span| span.start);
         let line = self.text.lines().nth(self.line_number(offset) - 1).unwrap_or_default().trim();
+        if is_secret(line) {
+            return ConfigError::new(self.place(offset), "write the password in single quotes: password = '...'");
+        }
         let value = line.split_once('=').and_then(|(_, rest)| rest.split('#').next());
         let cause = value
             .and_then(decimal_comma)
@@ -50,23 +55,44 @@ impl Document<'_> {
 }
 
 impl Reader {
-    /// Returns the file's folder.
-    pub(super) fn read_file(&mut self, file: &Path) -> Result<PathBuf, ConfigError> {
-        let refuse = |message: String| ConfigError::new(file.display().to_string(), message);
-        let mut bytes = Vec::new();
-        let mut folder = File::open(file)
-            .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .and_then(|_| std::path::absolute(file))
-            .map_err(|error| refuse(format!("cannot read the configuration: {error}")))?;
-        folder.pop();
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(refuse("this is over 1 MiB, too large to be a configuration file".into()));
+    pub(super) fn read_text(&mut self, file: &Path, folder: &Path, text: &str) -> Result<(), ConfigError> {
+        let document = Document { file, folder, text };
+        let root = DeTable::parse(text).map_err(|error| document.syntax_error(&error))?;
+        self.read_table(&document, "", root.into_inner())
+    }
+
+    /// These settings with a recipe's laid over them. A list of the recipe's replaces the whole list.
+    pub(super) fn under(&self, recipe: Option<&Self>) -> Self {
+        let mut merged = Self { recipe: self.recipe.clone(), ..Self::default() };
+        for layer in [Some(self), recipe].into_iter().flatten() {
+            for (name, keys) in &layer.sections {
+                section(&mut merged.sections, name).extend(keys.as_table().cloned().unwrap_or_default());
+            }
+            merged.places.retain(|key, _| list_of(key).is_none_or(|list| !layer.lists.contains_key(list)));
+            merged.lists.extend(layer.lists.clone());
+            merged.places.extend(layer.places.clone());
         }
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let document = Document { file, folder: &folder, text: &text };
-        let root = DeTable::parse(&text).map_err(|error| document.syntax_error(&error))?;
-        self.read_table(&document, "", root.into_inner())?;
-        Ok(folder)
+        merged
+    }
+
+    fn read_recipes(&mut self, document: &Document, table: &DeTable) -> Result<(), ConfigError> {
+        for (name, keys) in table {
+            let (place, name) = (document.place(name.span().start), name.get_ref());
+            let refuse = |message: String| Err(ConfigError::new(&place, message));
+            let Some(keys) = keys.get_ref().as_table() else {
+                return refuse(format!("start each recipe with its name, as in [{}.NAME.classifier]", recipes::TABLE));
+            };
+            if self.recipes.iter().any(|(other, _)| recipes::is_same(name, other)) || name.trim().is_empty() {
+                return refuse(format!("the recipe {name:?} needs a name of its own"));
+            }
+            if self.recipes.len() == MAX_RECIPES {
+                return refuse(format!("there may be up to {MAX_RECIPES} recipes"));
+            }
+            let mut recipe = Self { is_recipe: true, ..Self::default() };
+            recipe.read_table(document, "", keys.clone())?;
+            self.recipes.push((name.to_string(), recipe));
+        }
+        Ok(())
     }
 
     fn read_table(&mut self, document: &Document, prefix: &str, table: DeTable) -> Result<(), ConfigError> {
@@ -75,7 +101,18 @@ impl Reader {
         for (name, value) in entries {
             let (key, place) = (format!("{prefix}{}", name.get_ref()), document.place(name.span().start));
             match value.get_ref() {
-                DeValue::Array(items) if list_of(&key) == Some(&key) && !items.is_empty() => {
+                _ if self.is_recipe && !recipes::may_hold(&key) && key != "detector" => {
+                    return Err(ConfigError::new(place, format!("a recipe holds only {}, not {key}", recipes::HOLDS)));
+                }
+                DeValue::Table(table) if key == recipes::TABLE => self.read_recipes(document, table)?,
+                DeValue::String(name) if key == recipes::CHOICE => self.choose(name, place),
+                _ if key == recipes::CHOICE || key == recipes::TABLE => {
+                    let how =
+                        "name the one in use with recipe = \"NAME\", and start each with [recipes.NAME.classifier]";
+                    return Err(ConfigError::new(place, how));
+                }
+                DeValue::Array(items) if list_of(&key) == Some(&key) && (key != "lane" || !items.is_empty()) => {
+                    self.lists.entry(list_of(&key).expect("it is a list")).or_default();
                     for item in items.iter() {
                         let place = document.place(item.span().start);
                         let Some(table) = item.get_ref().as_table() else { return Err(not_a_list(&key, place)) };
@@ -101,9 +138,14 @@ impl Reader {
 
     /// `lane.key` sets every lane, and `lane.2.key` the second, which is added if it is the next.
     pub(super) fn read_override(&mut self, setting: &str) -> Result<(), ConfigError> {
-        let place = format!("--set {setting}");
+        let shown = setting.split('=').next().filter(|key| is_secret(key)).unwrap_or(setting);
+        let place = format!("--set {shown}");
         let refuse = |message: String| ConfigError::new(&place, message);
         let (key, text) = setting.split_once('=').ok_or_else(|| refuse("write it as section.key=value".into()))?;
+        if key.trim() == recipes::CHOICE {
+            self.choose(Kind::Text.parse(text).as_str().unwrap_or(text), place);
+            return Ok(());
+        }
         let list = list_of(key.trim());
         let numbered = list.and_then(|_| key.trim().split_once('.')?.1.split_once('.'));
         let key = list.zip(numbered).map_or(key.trim().to_owned(), |(list, (_, name))| format!("{list}.{name}"));
@@ -125,6 +167,11 @@ impl Reader {
         }
         numbers.for_each(|number| self.insert(&key, number, value.clone(), &place));
         Ok(())
+    }
+
+    fn choose(&mut self, recipe: &str, place: String) {
+        self.recipe = recipe.into();
+        self.places.insert(recipes::CHOICE.into(), place);
     }
 
     /// How many items there are in the list that `key` belongs to.
@@ -154,7 +201,7 @@ impl Reader {
         let mut parents: Vec<_> = path.splitn(3, '.').collect();
         let name = parents.pop().unwrap_or(path);
         for parent in parents {
-            table = table.entry(parent).or_insert(Table::new().into()).as_table_mut().expect("no key is also a table");
+            table = section(table, parent);
         }
         table.insert(name.to_owned(), value);
         self.places.insert(full_key, place.to_owned());
@@ -177,15 +224,25 @@ impl Reader {
     }
 }
 
+fn section<'a>(table: &'a mut Table, name: &str) -> &'a mut Table {
+    table.entry(name).or_insert(Table::new().into()).as_table_mut().expect("no key is also a table")
+}
+
+/// Messages reach the log, so none quotes a password.
+fn is_secret(line: &str) -> bool {
+    line.split('#').next().is_some_and(|setting| setting.to_lowercase().contains("password"))
+}
+
 fn accept(key: &str, kind: Kind, value: &Value, folder: &Path, place: &str) -> Result<Value, ConfigError> {
     kind.accept(value, folder).ok_or_else(|| {
         let hint = value.as_str().and_then(decimal_comma).map_or(String::new(), |hint| format!(": {hint}"));
-        ConfigError::new(place, format!("{key} must be {kind}, not {:.200}{hint}", value.to_string()))
+        let given = if is_secret(key) { String::new() } else { format!(", not {:.200}{hint}", value.to_string()) };
+        ConfigError::new(place, format!("{key} must be {kind}{given}"))
     })
 }
 
 /// The `[[list]]` that a key or a heading belongs to.
-fn list_of(key: &str) -> Option<&'static str> {
+pub(super) fn list_of(key: &str) -> Option<&'static str> {
     LISTS.into_iter().map(|(list, _)| list).find(|&list| key.split('.').next() == Some(list))
 }
 

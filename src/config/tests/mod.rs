@@ -1,3 +1,5 @@
+mod editing;
+
 use std::fs;
 
 use super::*;
@@ -166,10 +168,10 @@ fn the_schema_takes_every_key_and_choice() {
 
 #[test]
 fn the_shipped_file_holds_the_defaults_and_every_key() {
-    let shipped = include_str!("../../config.toml");
+    let shipped = include_str!("../../../config.toml");
     assert_eq!(load(shipped, &[]).unwrap(), load("", &[]).unwrap());
     assert_eq!(Config::default().actuator.protocol, Protocol::None);
-    let manual = include_str!("../../docs/configuration.md");
+    let manual = include_str!("../../../docs/configuration.md");
     for (key, _) in keys::all() {
         let name = key.split_once('.').unwrap().1;
         assert!(shipped.contains(&format!("{name} = ")), "config.toml lacks {key}");
