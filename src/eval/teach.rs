@@ -21,13 +21,13 @@ const FOLDS: usize = 5;
 
 /// Enrols the crops in `folder/CLASS/*.crop.png` on top of the references in use, and writes the result to `out`.
 /// The report rates both on the same examples: `in_use` before, and `cross_validated` after.
-pub fn add_to_references(config: &Config, folder: &Path, out: &Path) -> Result<Report> {
-    let (mut vision, mut lesson, bar) = (Vision::open_untaught(config)?, Lesson::new(true), ProgressBar::hidden());
+pub fn add_to_references(config: &Config, folder: &Path, out: &Path, bar: &ProgressBar) -> Result<Report> {
+    let (mut vision, mut lesson) = (Vision::open_untaught(config)?, Lesson::new(true));
     let in_use = vision.read_references(config)?;
     if let Some(path) = &config.classifier.references {
-        lesson.add_kept(&mut vision, path, &bar)?;
+        lesson.add_kept(&mut vision, path, bar)?;
     }
-    lesson.add_examples(&mut vision, &folders::read(folder, false)?, &bar)?;
+    lesson.add_examples(&mut vision, &folders::read(folder, false)?, bar)?;
     let report = lesson.report(Some(&in_use), config.classifier.threshold, 0.02)?;
     lesson.into_file(&vision).write(out)?;
     Ok(report)
