@@ -26,6 +26,7 @@ pub use records::*;
 pub use sorting::*;
 pub use source::{SERVICE_FILE, Source};
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -78,6 +79,9 @@ pub struct Config {
     /// All that the file has.
     #[serde(skip)]
     pub recipes: Vec<String>,
+    /// Each key that was given, named as for `--set`, with its value in force.
+    #[serde(skip)]
+    pub written: BTreeMap<String, String>,
 }
 
 impl Default for Config {
@@ -102,6 +106,7 @@ impl Default for Config {
             alarms: AlarmsConfig::default(),
             recipe: None,
             recipes: Vec::new(),
+            written: BTreeMap::new(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Gathers checked values from the file and from `--set`, and remembers where each came from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -210,7 +210,11 @@ impl Reader {
     pub(super) fn config(&self) -> Result<Config, ConfigError> {
         let mut root = self.sections.clone();
         root.extend(self.lists.iter().map(|(&list, items)| (list.to_owned(), items.clone().into())));
-        root.try_into().map_err(|error: toml::de::Error| self.blame(&[], error.message()))
+        let mut written = BTreeMap::new();
+        root.iter().for_each(|(name, value)| flatten(name.clone(), value, &mut written));
+        written.extend((!self.recipe.is_empty()).then(|| (recipes::CHOICE.into(), self.recipe.clone())));
+        let config = root.try_into().map_err(|error: toml::de::Error| self.blame(&[], error.message()))?;
+        Ok(Config { written, ..config })
     }
 
     pub(super) fn is_set(&self, key: &str) -> bool {
@@ -221,6 +225,18 @@ impl Reader {
     pub(super) fn blame(&self, keys: &[&str], message: impl Into<String>) -> ConfigError {
         let place = keys.iter().find_map(|&key| self.places.get(key));
         ConfigError::new(place.map_or("the configuration", String::as_str), message)
+    }
+}
+
+fn flatten(key: String, value: &Value, into: &mut BTreeMap<String, String>) {
+    match value {
+        Value::Table(table) => table.iter().for_each(|(name, value)| flatten(format!("{key}.{name}"), value, into)),
+        Value::Array(items) if list_of(&key) == Some(&key) => {
+            items.iter().zip(1..).for_each(|(item, number)| flatten(format!("{key}.{number}"), item, into));
+        }
+        _ if is_secret(&key) => {}
+        Value::Float(number) => drop(into.insert(key, number.to_string())),
+        _ => drop(into.insert(key, value.as_str().map_or_else(|| value.to_string(), Into::into))),
     }
 }
 

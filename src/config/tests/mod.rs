@@ -61,6 +61,7 @@ fn reads_every_section() {
     assert_eq!((config.belt.speed, config.belt.speed_mm_s), (SpeedSource::Fixed, 400.0));
     assert_eq!(config.lanes[1], LaneConfig { from_mm: 90.0, to_mm: 180.0, output: 2, ..LaneConfig::default() });
     assert_eq!(config.actuator.port, Some("/dev/ttyUSB0".into()));
+    assert_eq!(["lane.2.to_mm", "belt.speed"].map(|key| &config.written[key]), ["180", "fixed"]);
 }
 
 #[test]
@@ -169,7 +170,7 @@ fn the_schema_takes_every_key_and_choice() {
 #[test]
 fn the_shipped_file_holds_the_defaults_and_every_key() {
     let shipped = include_str!("../../../config.toml");
-    assert_eq!(load(shipped, &[]).unwrap(), load("", &[]).unwrap());
+    assert_eq!(Config { written: BTreeMap::new(), ..load(shipped, &[]).unwrap() }, load("", &[]).unwrap());
     assert_eq!(Config::default().actuator.protocol, Protocol::None);
     let manual = include_str!("../../../docs/configuration.md");
     for (key, _) in keys::all() {
