@@ -11,6 +11,7 @@ mod logging;
 mod lot;
 mod manual;
 mod off;
+mod reload;
 mod report;
 mod run;
 mod status;
@@ -73,6 +74,8 @@ enum Command {
     Run(run::Args),
     /// Shows the state and the counts of the running daemon
     Status(status::Args),
+    /// Makes the running daemon read its file again, and says whether it was refused
+    Reload(reload::Args),
     /// Starts, ends or lists lots
     Lot(lot::Args),
     /// Writes the counts of a lot as CSV or HTML
@@ -153,6 +156,7 @@ fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
         Command::Demo(args) => demo::run(&common, args),
         Command::Run(args) => run::run(&common, args),
         Command::Status(args) => status::run(&common.or_the_service(), args),
+        Command::Reload(args) => reload::run(&common.or_the_service(), args),
         Command::Lot(args) => lot::run(&common.or_the_service(), args),
         Command::Report(args) => report::run(&common.or_the_service(), args),
         Command::Off(args) => off::run(&common, args),

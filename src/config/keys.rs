@@ -18,6 +18,7 @@ pub(super) enum Kind {
     Command,
     /// One that fits a [`name::Name`].
     Name,
+    Names,
     Text,
 }
 
@@ -90,6 +91,11 @@ impl Kind {
             Self::Flag => value.as_bool().map(Value::Boolean),
             Self::Path => folder.join(value.as_str().filter(|path| !path.is_empty())?).to_str().map(Value::from),
             Self::Name => name::new(value.as_str()?).ok().map(|name| name.as_str().into()),
+            Self::Names => {
+                let listed = |text: &str| text.split_terminator(',').map(Value::from).collect();
+                let names = value.as_str().map(listed).or_else(|| value.as_array().cloned())?;
+                names.iter().map(|name| Self::Name.accept(name, folder)).collect::<Option<_>>().map(Value::Array)
+            }
             Self::Text => value.as_str().map(Value::from),
             Self::Command => value
                 .as_array()
@@ -119,6 +125,7 @@ impl fmt::Display for Kind {
             Self::Choice(choices) => write!(f, "one of \"{}\"", choices.join("\", \"")),
             Self::Flag => f.write_str("true or false"),
             Self::Name => write!(f, "a name in quotes, of up to {NAME_BYTES} letters"),
+            Self::Names => f.write_str(r#"a list of names in quotes, such as ["red"]"#),
             Self::Text => f.write_str("text in quotes"),
             Self::Path => f.write_str("a path in quotes"),
             Self::Command => f.write_str(r#"a list of words in quotes, such as ["ffmpeg", "-i", "belt.mp4"]"#),

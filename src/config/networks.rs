@@ -20,7 +20,7 @@ pub(super) const KEYS: Keys = &[
     ("detector.overlap", Kind::Number(0.0, 1.0)),
     ("classifier.model", Kind::Path),
     ("classifier.references", Kind::Path),
-    ("classifier.judges", Kind::Command),
+    ("classifier.judges", Kind::Names),
     ("classifier.threshold", Kind::Number(-2.0, 2.0)),
     ("classifier.batch", Kind::Whole(1, 256)),
 ];

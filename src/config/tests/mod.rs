@@ -156,7 +156,7 @@ fn the_schema_takes_every_key_and_choice() {
             Kind::Whole(min, max) => vec![min.to_string(), max.to_string()],
             Kind::Choice(choices) => choices.iter().map(ToString::to_string).collect(),
             Kind::Flag => vec!["true".into()],
-            Kind::Path | Kind::Name | Kind::Text => vec!["a/b".into()],
+            Kind::Path | Kind::Name | Kind::Names | Kind::Text => vec!["a/b".into()],
             Kind::Command => vec!["['cat']".into()],
         };
         for value in values {
