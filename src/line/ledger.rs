@@ -2,19 +2,21 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::FruitId;
-use crate::config::MAX_LANES;
+use crate::config::{MAX_EXITS, MAX_LANES};
 use crate::name::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Judgement {
+    /// Of any grade but cracked.
     Intact,
     Cracked,
+    /// Of a class that is not judged.
     Green,
-    /// Red, but with no view good enough to score.
+    /// Of a judged class, but with no view good enough to score.
     Unjudged,
 }
 
@@ -59,7 +61,7 @@ pub struct Record {
     pub grade: Option<Name>,
     /// Where it was to go, unless it was to pass. A lane's own nozzle is `reject`.
     pub exit: Option<Name>,
-    /// It was to pass, and the air for a neighbour was on as it came by.
+    /// The air for a neighbour was on as it came by an exit that was not its own.
     pub is_swept: bool,
     pub score: Option<f32>,
     pub views: u32,
@@ -93,8 +95,33 @@ pub struct Ledger {
     pub cracked: u64,
     pub green: u64,
     pub unjudged: u64,
-    /// Of the passed, those caught in a neighbour's pulse.
+    /// Those caught in a neighbour's pulse, at an exit that was not their own.
     pub swept: u64,
+    /// The rejected again, by the exit that took them.
+    pub exits: ExitCounts,
+}
+
+/// Written as a map from each name to its count. There is room for a reload to rename every exit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ExitCounts([(Name, u64); 2 * MAX_EXITS]);
+
+impl ExitCounts {
+    /// The exits that have taken fruit.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0.iter().take_while(|(_, count)| *count > 0).map(|(exit, count)| (exit.as_str(), *count))
+    }
+
+    fn count(&mut self, exit: Name) {
+        if let Some(slot) = self.0.iter_mut().find(|(name, count)| *name == exit || *count == 0) {
+            *slot = (exit, slot.1 + 1);
+        }
+    }
+}
+
+impl Serialize for ExitCounts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
 }
 
 /// The ledger of the whole belt, and of each lane.
@@ -123,7 +150,10 @@ impl Ledger {
         } += 1;
         match record.fate {
             Fate::Passed => self.passed += 1,
-            Fate::Rejected => self.rejected += 1,
+            Fate::Rejected => {
+                self.rejected += 1;
+                record.exit.into_iter().for_each(|exit| self.exits.count(exit));
+            }
             Fate::Missed(miss) => {
                 self.missed += 1;
                 *match miss {

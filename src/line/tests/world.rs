@@ -73,7 +73,13 @@ impl World {
         (config.belt.speed, config.belt.speed_mm_s) = (speed, speed_mm_s);
         let lane = |index: usize| {
             let from_mm = index as f64 * LANE_MM;
-            LaneConfig { from_mm, to_mm: from_mm + LANE_MM, nozzle_mm: 500.0 + from_mm, output: index as u8 + 1 }
+            LaneConfig {
+                from_mm,
+                to_mm: from_mm + LANE_MM,
+                nozzle_mm: 500.0 + from_mm,
+                output: index as u8 + 1,
+                ..Default::default()
+            }
         };
         config.lanes = (0..lanes).map(lane).collect();
         let fruit = |index: usize| Fruit {
