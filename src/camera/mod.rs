@@ -1,12 +1,17 @@
 //! Where frames come from: a V4L2 device, a folder of pictures, or a command's output.
 
 mod files;
+mod freshness;
 mod mjpeg;
 mod pipe;
 mod stamps;
 mod v4l2;
 
+pub use freshness::Freshness;
+
+use std::collections::BTreeMap;
 use std::io;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -38,6 +43,23 @@ pub fn open(config: &CameraConfig) -> Result<Box<dyn Camera>> {
         CameraSource::Files => Box::new(files::Files::open(config)?),
         CameraSource::Pipe => Box::new(pipe::Pipe::open(config)?),
     })
+}
+
+/// Like [`open`], but it finds a V4L2 camera again that has come back under another number.
+pub fn opener() -> impl FnMut(&CameraConfig) -> Result<Box<dyn Camera>> + Send {
+    let mut finder = v4l2::Finder::new("/sys/class/video4linux");
+    move |config| match config.source {
+        CameraSource::V4l2 => finder.open(&config.device, |device| open(&CameraConfig { device, ..config.clone() })),
+        _ => open(config),
+    }
+}
+
+/// The present value and the range of each control that can be read, by its name. The camera may be in use.
+pub fn controls(config: &CameraConfig) -> Result<BTreeMap<String, (i64, RangeInclusive<i64>)>> {
+    match config.source {
+        CameraSource::V4l2 => v4l2::read_controls(&config.device),
+        _ => Ok(BTreeMap::new()),
+    }
 }
 
 /// A reusable buffer for one frame.

@@ -19,11 +19,11 @@ pub use vision::{open_warm, typical_fruit};
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::camera::Camera;
 use crate::config::{Backend, CameraConfig, Config};
@@ -38,12 +38,21 @@ use seeing::Seeing;
 const POLL: Duration = Duration::from_millis(50);
 const QUEUE: usize = 4 * USUAL_FRUIT;
 
+/// The concern of a daemon that could not start on its file.
+pub fn on_last_good(cause: impl std::fmt::Display) -> Condition {
+    Some((
+        State::Degraded,
+        format!("sorting on the last good settings until the file is mended and reloaded: {cause:#}"),
+    ))
+}
+
 /// Called again whenever the camera breaks or its settings change.
 pub type OpenCamera = Box<dyn FnMut(&CameraConfig) -> Result<Box<dyn Camera>> + Send>;
 
 /// The line and actuator threads only ever try their locks, so no reader can hold them up.
 struct Shared {
     stopping: AtomicBool,
+    is_loading: AtomicBool,
     actuator: SyncSender<ToActuator>,
     seeing: Mutex<Seeing>,
     board: BoardShare,
@@ -97,8 +106,14 @@ pub(crate) fn make_urgent() {
 /// What the supervisor is told.
 enum Notice {
     Fruit(Record),
-    Reload(Arc<Config>),
-    Loaded(Arc<Config>, Result<Box<Vision>>),
+    Reload(Request),
+    Loaded(Request, Result<Box<Vision>>),
+}
+
+/// Settings to sort by, and who waits to hear whether they are in use.
+struct Request {
+    config: Arc<Config>,
+    reply: Option<Sender<Result<()>>>,
 }
 
 /// Reaches a daemon from another thread.
@@ -115,8 +130,25 @@ impl Handle {
     }
 
     /// Changes all of the settings, or none if the new networks do not load. No tracked fruit is lost.
-    pub fn reload(&self, config: Config) {
-        drop(self.notices.send(Notice::Reload(Arc::new(config))));
+    /// It returns once they are in use or refused, so a listener must not call it.
+    pub fn reload(&self, config: Config) -> Result<()> {
+        let (reply, outcome) = channel();
+        drop(self.notices.send(Notice::Reload(Request { config: Arc::new(config), reply: Some(reply) })));
+        outcome.recv().ok().context("the daemon is stopping")?
+    }
+
+    /// Whether networks are being loaded, which takes minutes when engines must be built.
+    pub fn is_loading(&self) -> bool {
+        self.shared.is_loading.load(Ordering::Relaxed)
+    }
+
+    /// Whether each sorting thread that is running has gone round its loop within this time. It takes no lock.
+    pub fn is_alive(&self, within: Duration) -> bool {
+        self.shared.beats.threads().iter().all(|(_, beat)| beat.age().is_none_or(|age| age < within))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.shared.is_stopping()
     }
 
     pub fn status(&self) -> Status {
@@ -136,6 +168,7 @@ impl Handle {
 
 pub struct Daemon {
     config: Arc<Config>,
+    fallback: Option<Config>,
     handle: Handle,
     notices: Receiver<Notice>,
     pulses: Receiver<ToActuator>,
@@ -149,6 +182,7 @@ impl Daemon {
         let (notifier, notices) = sync_channel(QUEUE);
         let shared = Arc::new(Shared {
             stopping: AtomicBool::new(false),
+            is_loading: AtomicBool::new(false),
             actuator,
             seeing: Mutex::default(),
             board: BoardShare::default(),
@@ -160,7 +194,20 @@ impl Daemon {
             beats: Beats::default(),
         });
         let handle = Handle { shared, notices: notifier };
-        Self { config: Arc::new(config), handle, notices, pulses, watchers: Vec::new(), listeners: Vec::new() }
+        Self {
+            config: Arc::new(config),
+            fallback: None,
+            handle,
+            notices,
+            pulses,
+            watchers: Vec::new(),
+            listeners: Vec::new(),
+        }
+    }
+
+    /// Settings to start on, as degraded, if the networks of the first ones do not load.
+    pub fn fall_back_on(&mut self, config: Config) {
+        self.fallback = Some(config);
     }
 
     pub fn watch(&mut self, watcher: impl FnMut(&Look) + Send + 'static) {
@@ -176,8 +223,8 @@ impl Daemon {
     }
 
     /// Sorts until it is stopped, or the camera ends and the last fruit has passed its nozzle. However it
-    /// ends, the outputs are off. `counted` is called on this thread, and may be slow.
-    pub fn run(self, open_camera: OpenCamera, counted: impl FnMut(Record)) -> Result<Status> {
-        supervisor::run(self, open_camera, counted)
+    /// ends, the outputs are off.
+    pub fn run(self, open_camera: OpenCamera) -> Result<Status> {
+        supervisor::run(self, open_camera)
     }
 }

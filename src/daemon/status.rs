@@ -107,10 +107,18 @@ pub struct Status {
 }
 
 impl Status {
+    /// The concern that sets the state.
+    pub fn gravest(&self) -> Option<&Concern> {
+        self.concerns.iter().find(|concern| concern.state == self.state)
+    }
+
     pub(super) fn of(shared: &Shared) -> Self {
         let (tally, board) = (shared.line.tally(), shared.board.status());
-        let lanes = lock(&shared.settings).as_ref().map_or(0, |settings| settings.config.lanes.len());
+        let (lanes, limit_ms) = lock(&shared.settings)
+            .as_ref()
+            .map_or((0, 0.0), |settings| (settings.config.lanes.len(), settings.config.budget.limit_ms));
         let mut parts: Vec<_> = lock(&shared.conditions).iter().map(|(&part, it)| (part, Some(it.clone()))).collect();
+        parts.push(("threads", shared.beats.condition(Duration::from_secs_f64(limit_ms / 1000.0))));
         parts.extend(shared.board.conditions());
         parts.extend(shared.line.conditions());
         let (backend, frames) = (*lock(&shared.backend), *lock(&shared.frames));

@@ -1,6 +1,8 @@
 //! Starts the threads, applies reloads, logs, and ends it all in bounded time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Sender, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -15,20 +17,19 @@ use super::line::{self, ToLine};
 use super::newest::Newest;
 use super::vision::{Change, VisionThread, open_warm};
 use super::{
-    Daemon, Event, Handle, Listener, Notice, OpenCamera, POLL, QUEUE, Settings, Shared, State, Status, Watcher, lock,
-    make_urgent,
+    Daemon, Event, Handle, Listener, Notice, OpenCamera, POLL, QUEUE, Request, Settings, Shared, State, Status,
+    Watcher, lock, make_urgent, on_last_good,
 };
 use crate::camera::Capture;
 use crate::config::{CameraConfig, ClassifierConfig, Config};
 use crate::engine::SelfTestFailed;
-use crate::line::Record;
 use crate::vision::Vision;
 
 /// How long the actuator gets to end, and then the other threads together.
 const TIME_TO_END: Duration = Duration::from_secs(2);
 
-pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnMut(Record)) -> Result<Status> {
-    let Daemon { config, handle, notices, pulses, watchers, listeners } = daemon;
+pub(super) fn run(daemon: Daemon, open_camera: OpenCamera) -> Result<Status> {
+    let Daemon { config, fallback, handle, notices, pulses, watchers, listeners } = daemon;
     let (to_line, reports) = sync_channel(QUEUE);
     let (its_config, its_line) = (config.clone(), to_line.clone());
     let actuator = Worker::spawn("actuator", &handle, move |handle| {
@@ -42,8 +43,8 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
         actuator: Some(actuator),
         open_camera: Some(open_camera),
         changes: None,
-        is_loading: false,
-        waiting: None,
+        fallback,
+        waiting: VecDeque::new(),
         workers: Vec::new(),
         watchers,
         listeners,
@@ -56,7 +57,7 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
 
     let mut journal = Journal::new(Instant::now());
     let mut journal_due = Instant::now();
-    let mut outcome = supervisor.load(supervisor.config.clone());
+    let mut outcome = supervisor.load(Request { config: supervisor.config.clone(), reply: None });
     while outcome.is_ok() && !handle.shared.is_stopping() && !supervisor.has_fired_its_last() {
         if Instant::now() >= journal_due {
             let status = handle.status();
@@ -71,10 +72,9 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
             Ok(Notice::Fruit(record)) => {
                 debug!("{record:?}");
                 supervisor.tell(&Event::Fruit(&record));
-                counted(record);
             }
-            Ok(Notice::Reload(config)) => outcome = supervisor.reload(config),
-            Ok(Notice::Loaded(config, vision)) => outcome = supervisor.loaded(config, vision),
+            Ok(Notice::Reload(request)) => outcome = supervisor.reload(request),
+            Ok(Notice::Loaded(request, vision)) => outcome = supervisor.loaded(request, vision),
             Err(_) => {}
         }
     }
@@ -88,7 +88,6 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera, mut counted: impl FnM
     for notice in notices.try_iter() {
         if let Notice::Fruit(record) = notice {
             supervisor.tell(&Event::Fruit(&record));
-            counted(record);
         }
     }
     let status = handle.status();
@@ -111,9 +110,9 @@ struct Supervisor {
     /// Until the first networks have loaded. The camera starts only then, so that no recording is wasted.
     open_camera: Option<OpenCamera>,
     changes: Option<(Sender<CameraConfig>, Sender<Change>)>,
-    is_loading: bool,
-    /// A reload that came while networks were loading.
-    waiting: Option<Arc<Config>>,
+    fallback: Option<Config>,
+    /// Reloads that came while networks were loading.
+    waiting: VecDeque<Request>,
     workers: Vec<Worker>,
     watchers: Vec<Watcher>,
     listeners: Vec<Listener>,
@@ -138,11 +137,11 @@ impl Supervisor {
     }
 
     /// Loads networks on a thread of their own, as it can take minutes.
-    fn load(&mut self, config: Arc<Config>) -> Result<()> {
-        self.is_loading = true;
+    fn load(&mut self, request: Request) -> Result<()> {
+        self.handle.shared.is_loading.store(true, Ordering::Relaxed);
         let loader = Worker::spawn("loader", &self.handle, move |handle| {
-            let vision = open_warm(&config).map(Box::new);
-            drop(handle.notices.send(Notice::Loaded(config, vision)));
+            let vision = open_warm(&request.config).map(Box::new);
+            drop(handle.notices.send(Notice::Loaded(request, vision)));
             Ok(())
         })?;
         self.workers.retain(|worker| worker.name != "loader");
@@ -150,47 +149,60 @@ impl Supervisor {
         Ok(())
     }
 
-    fn reload(&mut self, config: Arc<Config>) -> Result<()> {
-        if self.is_loading {
-            self.waiting = Some(config);
-        } else if self.changes.is_none() || needs_new_networks(&self.config, &config) {
-            self.load(config)?;
+    fn reload(&mut self, request: Request) -> Result<()> {
+        if self.handle.is_loading() {
+            self.waiting.push_back(request);
+        } else if self.changes.is_none() || needs_new_networks(&self.config, &request.config) {
+            self.load(request)?;
         } else {
-            self.apply(config, None);
+            self.apply(request.config, None);
+            request.reply.into_iter().for_each(|reply| drop(reply.send(Ok(()))));
         }
         Ok(())
     }
 
-    fn loaded(&mut self, config: Arc<Config>, vision: Result<Box<Vision>>) -> Result<()> {
-        self.is_loading = false;
-        match vision {
-            Ok(vision) => {
-                info!("engine: {} is ready", vision.backend());
-                let shared = &self.handle.shared;
-                if self.changes.is_none() {
-                    shared.report("camera", Some((State::Starting, "waiting for the first frame".into())));
-                }
-                shared.report("engine", None);
-                *lock(&shared.backend) = Some(vision.backend());
-                *lock(&shared.settings) = Some(Settings {
-                    config: config.clone(),
-                    detector_sha256: vision.models().detector.sha256.clone(),
-                    classifier_sha256: vision.models().classifier.sha256.clone(),
-                    references_sha256: vision.references_sha256().into(),
-                });
-                match self.open_camera.take() {
-                    Some(open) => self.start_seeing(config, vision, open)?,
-                    None => self.apply(config, Some(vision)),
-                }
+    fn loaded(&mut self, Request { config, reply }: Request, vision: Result<Box<Vision>>) -> Result<()> {
+        self.handle.shared.is_loading.store(false, Ordering::Relaxed);
+        let fallback = self.fallback.take();
+        match (vision, reply, fallback) {
+            (Ok(vision), reply, _) => {
+                self.sort_with(config, vision)?;
+                reply.into_iter().for_each(|reply| drop(reply.send(Ok(()))));
             }
-            Err(cause) if self.changes.is_some() => error!("reload refused, the old settings stay: {cause:#}"),
-            // A restart would fail the same way, so the fault is held for someone to see.
-            Err(cause) if cause.is::<SelfTestFailed>() => {
+            (Err(cause), Some(reply), _) => drop(reply.send(Err(cause))),
+            (Err(cause), None, Some(fallback)) => {
+                self.handle.report("config", on_last_good(cause));
+                self.load(Request { config: Arc::new(fallback), reply: None })?;
+            }
+            // An immediate restart would fail the same way, so the fault is held for someone to see.
+            (Err(cause), None, None) if cause.is::<SelfTestFailed>() => {
                 self.handle.report("engine", Some((State::Fault, format!("{cause:#}"))));
             }
-            Err(cause) => return Err(cause),
+            (Err(cause), None, None) => return Err(cause),
         }
-        self.waiting.take().map_or(Ok(()), |config| self.reload(config))
+        std::mem::take(&mut self.waiting).into_iter().try_for_each(|request| self.reload(request))
+    }
+
+    fn sort_with(&mut self, config: Arc<Config>, vision: Box<Vision>) -> Result<()> {
+        info!("engine: {} is ready", vision.backend());
+        let shared = &self.handle.shared;
+        if self.changes.is_none() {
+            shared.report("camera", Some((State::Starting, "waiting for the first frame".into())));
+        }
+        shared.report("engine", None);
+        *lock(&shared.backend) = Some(vision.backend());
+        *lock(&shared.settings) = Some(Settings {
+            config: config.clone(),
+            detector_sha256: vision.models().detector.sha256.clone(),
+            classifier_sha256: vision.models().classifier.sha256.clone(),
+            references_sha256: vision.references_sha256().into(),
+            crop: vision.models().crop,
+        });
+        match self.open_camera.take() {
+            Some(open) => self.start_seeing(config, vision, open)?,
+            None => self.apply(config, Some(vision)),
+        }
+        Ok(())
     }
 
     fn start_seeing(&mut self, config: Arc<Config>, vision: Box<Vision>, open: OpenCamera) -> Result<()> {
@@ -221,7 +233,6 @@ impl Supervisor {
             }
         }
         self.configure_line(config);
-        info!("reloaded: the new settings are in use");
     }
 
     fn configure_line(&mut self, config: Arc<Config>) {
@@ -273,7 +284,9 @@ impl Worker {
         let handle = handle.clone();
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
             let _guard = StopOnPanic(&handle.shared);
-            work(&handle).inspect_err(|_| handle.stop())
+            let outcome = work(&handle).inspect_err(|_| handle.stop());
+            handle.shared.beats.threads().iter().filter(|thread| thread.0 == name).for_each(|thread| thread.1.rest());
+            outcome
         });
         Ok(Self { name, thread: thread.with_context(|| format!("cannot start the {name} thread"))? })
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Status;
 use crate::config::Config;
-use crate::frame::{Frame, Rect};
+use crate::frame::{Frame, Rect, Size};
 use crate::line::{FruitId, Record};
 use crate::name::Name;
 
@@ -42,6 +42,8 @@ pub struct Settings {
     pub detector_sha256: String,
     pub classifier_sha256: String,
     pub references_sha256: String,
+    /// The classifier's input.
+    pub crop: Size,
 }
 
 pub enum Event<'a> {

@@ -1,16 +1,25 @@
 //! The daemon with all that stands round it: records, socket, console, alarms and systemd.
 
+mod keeper;
+pub mod picture;
+mod shelf;
+pub mod systemd;
+
+pub(crate) use keeper::Keeper;
+
+use std::io::{IsTerminal, stderr};
 use std::net::SocketAddr;
 
 use anyhow::Result;
 
 use crate::camera;
-use crate::config::Source;
+use crate::config::{Config, Source};
 use crate::console::Console;
 use crate::control::Socket;
 use crate::daemon::{Daemon, Status};
 use crate::records::Records;
 use crate::station::Station;
+use shelf::Shelf;
 
 pub struct Service {
     /// For more watchers and listeners.
@@ -21,10 +30,11 @@ pub struct Service {
 }
 
 impl Service {
+    /// Someone at a terminal is told of a broken file. With nobody to tell, the last good one stands in.
     pub fn new(source: Source) -> Result<Self> {
-        let config = source.load()?;
-        let mut daemon = Daemon::new(config.clone());
-        let station = Station { daemon: daemon.handle(), records: Records::attach(&mut daemon, &config), source };
+        let (keeper, mut daemon, config) = Keeper::start(&source, !stderr().is_terminal())?;
+        let records = Records::attach(&mut daemon, &config);
+        let station = Station { daemon: daemon.handle(), records, source, keeper };
         let socket = Socket::serve(&station, &config)?;
         let console = Console::serve(&mut daemon, &station, &config)?;
         Ok(Self { daemon, station, console, _socket: socket })
@@ -35,8 +45,18 @@ impl Service {
     }
 
     pub fn run(self) -> Result<Status> {
-        let status = self.daemon.run(Box::new(camera::open), |_| {});
+        let status = self.daemon.run(Box::new(camera::opener()));
         self.station.records.close();
         status
     }
+}
+
+/// The file's settings, or the last good ones while it is broken.
+pub fn standing_config(source: &Source) -> Result<Config> {
+    source.load().or_else(|refusal| Ok(Shelf::of(source).last_good().ok_or(refusal)?.config))
+}
+
+/// The settings of each board that the last daemon used, if it left word of them.
+pub fn boards_last_used(source: &Source) -> Option<Vec<Config>> {
+    Shelf::of(source).boards()
 }

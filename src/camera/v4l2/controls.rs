@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::mem::zeroed;
 use std::ops::RangeInclusive;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use v4l::v4l_sys::{
@@ -49,6 +50,16 @@ pub(super) fn set(device: &Device, wanted: &BTreeMap<String, i64>) -> Result<Vec
         })?;
     }
     Ok(settings)
+}
+
+pub fn read_controls(path: &Path) -> Result<BTreeMap<String, (i64, RangeInclusive<i64>)>> {
+    let device = Device::open(path).with_context(|| format!("camera {}", path.display()))?;
+    let read = |(name, control): (String, Control)| {
+        let setting = Setting { name, control, value: 0 };
+        let value = setting.exchange(&device, VIDIOC_G_EXT_CTRLS).ok()?;
+        Some((setting.name, (value, setting.control.range)))
+    };
+    Ok(list(&device).into_iter().filter_map(read).collect())
 }
 
 impl Setting {

@@ -3,8 +3,12 @@
 
 mod controls;
 mod device;
+mod finder;
 mod format;
 mod stream;
+
+pub(super) use controls::read_controls;
+pub(super) use finder::Finder;
 
 use std::time::{Duration, Instant};
 

@@ -133,7 +133,7 @@ fn a_panic_in_a_thread_ends_the_daemon_with_everything_off() {
     let (mut master, slave) = TTYPort::pair().unwrap();
     let mut config = Config::default();
     (config.actuator.protocol, config.actuator.port) = (Protocol::Lcus, slave.name().map(Into::into));
-    let error = Daemon::new(config).run(Box::new(|_| panic!("on purpose")), |_| {}).err().unwrap();
+    let error = Daemon::new(config).run(Box::new(|_| panic!("on purpose"))).err().unwrap();
     assert_eq!(error.to_string(), "the camera thread panicked");
     let mut heard = [[0; 4]; 2];
     std::io::Read::read_exact(&mut master, heard.as_flattened_mut()).unwrap();

@@ -157,6 +157,8 @@ impl Rig {
                     + forwards.perp().abs() * passing.across_mm / MM_PER_PX;
                 fruit.draw(&mut Canvas::new(&mut picture), &Pose::at(centre, 56.0), &Lighting::line());
             }
+            // A sensor never gives the same frame twice.
+            picture[(0, 0)].0[0] ^= index as u8 % 8;
             (Duration::from_secs_f32(time_s), picture)
         };
         let last_s = passing.iter().map(|passing| passing.crossing_s + 1.0).fold(0.5, f32::max);
