@@ -197,6 +197,7 @@ impl Supervisor {
             classifier_sha256: vision.models().classifier.sha256.clone(),
             references_sha256: vision.references_sha256().into(),
             crop: vision.models().crop,
+            grades: vision.grades().into(),
         });
         match self.open_camera.take() {
             Some(open) => self.start_seeing(config, vision, open)?,

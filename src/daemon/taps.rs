@@ -44,6 +44,8 @@ pub struct Settings {
     pub references_sha256: String,
     /// The classifier's input.
     pub crop: Size,
+    /// The references' classes.
+    pub grades: Vec<Name>,
 }
 
 pub enum Event<'a> {

@@ -17,7 +17,7 @@ use crate::config::{Config, Source};
 use crate::console::Console;
 use crate::control::Socket;
 use crate::daemon::{Daemon, Status};
-use crate::records::Records;
+use crate::records::{Folder, Records};
 use crate::station::Station;
 use shelf::Shelf;
 
@@ -51,9 +51,14 @@ impl Service {
     }
 }
 
-/// The file's settings, or the last good ones while it is broken.
+/// The settings by which a command finds its daemon: the file's, or the last good ones while it is broken, with the
+/// records folder that the daemon really has.
 pub fn standing_config(source: &Source) -> Result<Config> {
-    source.load().or_else(|refusal| Ok(Shelf::of(source).last_good().ok_or(refusal)?.config))
+    let shelf = Shelf::of(source);
+    let mut config = source.load().or_else(|refusal| shelf.last_good().map(|version| version.config).ok_or(refusal))?;
+    let claimed = [config.records.dir.clone(), shelf.records()].into_iter().flatten().find(|it| Folder::is_claimed(it));
+    config.records.dir = claimed.or(config.records.dir);
+    Ok(config)
 }
 
 /// The settings of each board that the last daemon used, if it left word of them.
