@@ -1,26 +1,62 @@
 //! LCUS relay boards: four bytes a command, no reply, and no timed pulse.
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::Board;
+use super::Readings;
+use super::held::{Outcome, Relays};
+use super::outputs::Outputs;
 use super::port::Port;
+use crate::config::{ActuatorConfig, from_ms};
 
+pub(super) const FRAME_BYTES: usize = 4;
 const START: u8 = 0xA0;
 
-pub(super) struct Lcus(pub(super) Port);
+pub(super) fn frame(output: u8, on: bool) -> [u8; FRAME_BYTES] {
+    let state = u8::from(on);
+    [START, output, state, START.wrapping_add(output).wrapping_add(state)]
+}
 
-impl Board for Lcus {
-    fn switch(&mut self, output: u8, on: bool, now: Instant) -> io::Result<()> {
-        let state = u8::from(on);
-        self.0.send(&[START, output, state, START.wrapping_add(output).wrapping_add(state)], now)
+pub(super) struct Lcus {
+    port: Port,
+    config: ActuatorConfig,
+    has_written: bool,
+}
+
+impl Lcus {
+    pub(super) fn new(port: Port, config: &ActuatorConfig) -> Self {
+        Self { port, config: config.clone(), has_written: false }
+    }
+}
+
+impl Relays for Lcus {
+    fn configure(&mut self, config: &ActuatorConfig, _: u8) {
+        self.config.clone_from(config);
     }
 
-    fn free_at(&self, now: Instant) -> Instant {
-        self.0.free_at(now)
+    fn group(&self, output: u8, _: Outputs) -> Outputs {
+        Outputs::only(output)
     }
 
-    fn check(&mut self, now: Instant) -> io::Result<()> {
-        self.0.check(now)
+    fn write_time(&self, _: Outputs) -> Duration {
+        super::command_time(&self.config)
+    }
+
+    fn repeat(&self) -> Option<Duration> {
+        Some(from_ms(self.config.repeat_off_ms)).filter(|repeat| !repeat.is_zero())
+    }
+
+    fn free_at(&self) -> Instant {
+        self.port.free_at()
+    }
+
+    fn write(&mut self, group: Outputs, on: Outputs, now: Instant) -> io::Result<Instant> {
+        self.has_written = true;
+        group.iter().try_fold(now, |_, output| self.port.send(&frame(output, on.has(output)), now))
+    }
+
+    fn receive(&mut self, _: &mut Readings, now: Instant) -> io::Result<Option<Outcome>> {
+        self.port.check(now)?;
+        Ok(std::mem::take(&mut self.has_written).then_some(Outcome::Written))
     }
 }

@@ -1,163 +1,458 @@
-//! The valve board: its serial port, its protocols, and the promise that no output stays on.
+//! Everything from a pulse down to the pin, and the promise that no output stays on.
+//!
+//! Nothing here waits for a board, and only closing reads the clock, so all of it is tested on a simulated one.
 
+mod alone;
+pub mod emulator;
+mod fault;
+mod held;
 mod lcus;
+mod limits;
+mod modbus;
+mod outputs;
 mod port;
+pub mod pulse;
+mod signals;
+mod valves;
 
-use std::io;
+pub use alone::{Probe, fire_once, probe, switch_all_off};
+pub use fault::{Fault, Trouble};
+pub use limits::{Limits, command_time, objections};
+pub use signals::{Block, Inputs};
+pub use valves::Valves;
+
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use crate::config::{ActuatorConfig, Config, Protocol};
-use crate::line::{Miss, Pulse};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
-/// How often a board is checked on, and how often a lost one is looked for.
-const WATCH: Duration = Duration::from_millis(250);
+use crate::config::{ActuatorConfig, Config, Protocol, from_ms};
+use crate::line::{Air, EncoderReading, FruitId, Miss, Pulse, USUAL_FRUIT};
+use held::Held;
+use outputs::Outputs;
+use port::{Port, Wire};
+use signals::{Interlock, Readings};
 
-/// One protocol on one open port. Every call returns in bounded time.
+/// Stands for the fruit in a pulse that was asked for by hand.
+pub const BY_HAND: FruitId = FruitId(u64::MAX);
+/// The longest between two looks at the board.
+const WATCH: Duration = Duration::from_millis(50);
+/// How often a lost port is looked for.
+const RETRY: Duration = Duration::from_millis(250);
+/// A board that has been asked for this long without an answer is out of reach.
+const DEAF: Duration = Duration::from_millis(500);
+/// Opening its port resets an Arduino, which is then deaf for up to 3 s.
+const BOOT: Duration = Duration::from_millis(3500);
+/// A board that stays silent has its port opened afresh this often.
+const REOPEN: Duration = Duration::from_secs(10);
+/// How long closing waits to hear that everything is off.
+const CLOSING: Duration = Duration::from_millis(800);
+
+/// What the board's terminals are used for.
+#[derive(Clone, Copy, Default)]
+struct Wiring {
+    valves: Outputs,
+    healthy: Option<u8>,
+    heartbeat: Duration,
+    /// The highest that is used.
+    inputs: u8,
+    counts_down: bool,
+}
+
+impl Wiring {
+    fn of(config: &Config) -> Self {
+        Self {
+            valves: config.valve_outputs().collect(),
+            healthy: config.plc.healthy_output,
+            heartbeat: from_ms(config.plc.heartbeat_ms),
+            inputs: config.plc.inputs().map(|(_, input)| input).max().unwrap_or(0),
+            counts_down: config.encoder.reverse,
+        }
+    }
+
+    fn healthy_output(&self) -> Outputs {
+        self.healthy.into_iter().collect()
+    }
+
+    fn outputs(&self) -> Outputs {
+        self.valves | self.healthy_output()
+    }
+}
+
+/// What outlasts a port.
+struct Books {
+    valves: Valves,
+    /// In the order of their starts.
+    waiting: Vec<Pulse>,
+    answers: Vec<(FruitId, Result<Air, Miss>)>,
+    readings: Readings,
+}
+
+impl Books {
+    fn cancel(&mut self, miss: Miss, now: Instant) {
+        self.valves.cut(now);
+        self.answers.extend(self.waiting.drain(..).map(|pulse| (pulse.fruit, Err(miss))));
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    /// The outputs are being switched off for the first time.
+    Opening,
+    Ready,
+    Down(Trouble),
+}
+
+/// One protocol on one open port. No call waits.
 trait Board: Send {
-    /// Switches an output, counted from 1.
-    fn switch(&mut self, output: u8, on: bool, now: Instant) -> io::Result<()>;
+    fn configure(&mut self, config: &Config, books: &mut Books, now: Instant);
 
-    /// When a command that is given now would start to go out.
-    fn free_at(&self, now: Instant) -> Instant;
+    /// Hears the board, and sends what is due. Returns when it is next to be called.
+    fn poll(&mut self, books: &mut Books, is_healthy: bool, now: Instant) -> io::Result<Instant>;
 
-    /// Fails if the board has gone, or has stopped taking commands.
-    fn check(&mut self, now: Instant) -> io::Result<()>;
-}
+    /// Drops every pulse. The next polls close the valves that are open.
+    fn cancel(&mut self, books: &mut Books, miss: Miss, now: Instant);
 
-struct DryRun;
-
-impl Board for DryRun {
-    fn switch(&mut self, _: u8, _: bool, _: Instant) -> io::Result<()> {
-        Ok(())
+    /// As `cancel`, and the next polls switch off every output, whatever it is thought to be.
+    fn switch_off(&mut self, books: &mut Books, miss: Miss, now: Instant) {
+        self.cancel(books, miss, now);
     }
 
-    fn free_at(&self, now: Instant) -> Instant {
-        now
+    /// Whether `switch_off` is known to have been done.
+    fn is_off(&self) -> bool;
+
+    /// The outputs that we have switched on, and that would stay on if the port were closed now.
+    fn maybe_left_on(&self) -> Outputs {
+        Outputs::NONE
     }
 
-    fn check(&mut self, _: Instant) -> io::Result<()> {
-        Ok(())
-    }
+    fn is_idle(&self, now: Instant) -> bool;
+
+    fn link(&self) -> Link;
 }
 
-fn open(config: &ActuatorConfig) -> io::Result<Box<dyn Board>> {
-    Ok(match config.protocol {
-        Protocol::None => Box::new(DryRun),
-        Protocol::Lcus => Box::new(lcus::Lcus(port::Port::open(config)?)),
-    })
-}
+type Opener = Box<dyn FnMut(&ActuatorConfig) -> io::Result<Box<dyn Wire>> + Send>;
 
-struct Output {
-    number: u8,
-    /// Set while it is on.
-    off_at: Option<Instant>,
-}
-
-/// Owns the board. It ends each pulse itself, switches every output off whenever the port opens, and again
-/// when it is dropped, as it is in a panic.
+/// Owns the board. It switches every output off whenever the port opens, and again when it is dropped, as it is in
+/// a panic. Each pulse gets exactly one of [`answers`](Self::answers).
 pub struct Actuator {
-    config: ActuatorConfig,
-    /// Every output that has been configured for this board.
-    outputs: Vec<Output>,
+    config: Arc<Config>,
+    opener: Opener,
     board: Option<Box<dyn Board>>,
-    fault: Option<io::Error>,
-    watch_at: Instant,
+    books: Books,
+    interlock: Interlock,
+    fault: Option<Fault>,
+    is_healthy: bool,
+    /// Outputs that may have been left on by a board that went out of reach.
+    stranded: Outputs,
+    /// When the port is next to be opened, or when it was.
+    open_at: Instant,
+    ready_at: Option<Instant>,
+    polled_at: Instant,
+    /// A reload that waits for the old board to be off, and the time at which it stops waiting.
+    moving_to: Option<(Arc<Config>, Instant)>,
+    is_closed: bool,
 }
 
 impl Actuator {
     /// The port is opened by the first [`poll`](Self::poll).
-    pub fn new(config: &Config, now: Instant) -> Self {
-        let outputs = config.lanes.iter().map(|lane| Output { number: lane.output, off_at: None }).collect();
-        Self { config: config.actuator.clone(), outputs, board: None, fault: None, watch_at: now }
+    pub fn new(config: Arc<Config>, now: Instant) -> Self {
+        Self::with_opener(config, Box::new(port::open), now)
     }
 
-    pub fn configure(&mut self, config: &Config, now: Instant) {
-        let (old, new) = (&self.config, &config.actuator);
-        if (old.protocol, &old.port, old.baud) != (new.protocol, &new.port, new.baud) {
-            *self = Self::new(config, now);
+    fn with_opener(config: Arc<Config>, opener: Opener, now: Instant) -> Self {
+        let (waiting, answers) = (Vec::with_capacity(USUAL_FRUIT), Vec::with_capacity(USUAL_FRUIT));
+        Self {
+            books: Books { valves: Valves::new(&config), waiting, answers, readings: Readings::default() },
+            config,
+            opener,
+            board: None,
+            interlock: Interlock::default(),
+            fault: None,
+            is_healthy: false,
+            stranded: Outputs::NONE,
+            open_at: now,
+            ready_at: None,
+            polled_at: now,
+            moving_to: None,
+            is_closed: false,
         }
-        for lane in &config.lanes {
-            if self.outputs.iter().all(|output| output.number != lane.output) {
-                self.outputs.push(Output { number: lane.output, off_at: Some(now) });
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    pub fn configure(&mut self, config: Arc<Config>, now: Instant) {
+        let address = |it: &ActuatorConfig| (it.protocol, it.baud(), it.parity, it.modbus_unit, it.modbus_first_coil);
+        let (old, new) = (&self.config.actuator, &config.actuator);
+        if let Some((next, _)) = &mut self.moving_to {
+            *next = config;
+        } else if address(old) != address(new) || old.port != new.port {
+            self.switch_off(Miss::Actuator, now);
+            self.moving_to = Some((config, now + CLOSING));
+        } else {
+            if config.plc != self.config.plc || new.modbus_first_input != old.modbus_first_input {
+                self.books.readings.inputs = Default::default();
+                self.ready_at = self.ready_at.map(|_| now);
             }
+            self.books.valves.configure(&config);
+            if let Some(board) = &mut self.board {
+                board.configure(&config, &mut self.books, now);
+            }
+            self.config = config;
         }
     }
 
-    /// Why the board cannot be reached, while it cannot.
-    pub fn fault(&self) -> Option<&io::Error> {
+    pub fn set_washdown(&mut self, is_on: bool) {
+        self.interlock.is_washdown = is_on;
+    }
+
+    /// Whether the rest of the daemon is really sorting.
+    pub fn set_healthy(&mut self, is_healthy: bool) {
+        self.is_healthy = is_healthy;
+    }
+
+    /// Why the board cannot be used, while it cannot.
+    pub fn fault(&self) -> Option<&Fault> {
         self.fault.as_ref()
     }
 
-    /// Whether no pulse is under way.
-    pub fn is_idle(&self) -> bool {
-        self.board.is_none() || self.outputs.iter().all(|output| output.off_at.is_none())
+    /// Whether the board is there and takes pulses.
+    pub fn is_ready(&self) -> bool {
+        let is_there = self.board.as_ref().is_some_and(|board| board.link() == Link::Ready);
+        (is_there || self.config.actuator.protocol == Protocol::None) && self.moving_to.is_none() && !self.is_closed
     }
 
-    /// Starts a pulse, or lengthens the one that is under way. A pulse that fails is never tried again.
-    pub fn fire(&mut self, pulse: &Pulse, now: Instant) -> Result<(), Miss> {
-        let board = self.board.as_mut().ok_or(Miss::Actuator)?;
-        let output = self.outputs.iter_mut().find(|output| output.number == pulse.output).ok_or(Miss::Actuator)?;
-        let start = if output.off_at.is_some() { now } else { board.free_at(now) };
-        if start > pulse.start_by {
-            return Err(Miss::Late);
+    /// Whether it is too soon to say if the board works.
+    pub fn is_starting(&self) -> bool {
+        self.fault.is_none() && !(self.is_ready() && self.has_readings(self.polled_at))
+    }
+
+    pub fn block(&self) -> Option<Block> {
+        self.interlock.block
+    }
+
+    pub fn inputs(&self) -> Inputs {
+        self.interlock.inputs
+    }
+
+    /// The last count, unless it is stale.
+    pub fn encoder(&self) -> Option<EncoderReading> {
+        self.books.readings.count.fresh(self.polled_at)
+    }
+
+    pub fn valves(&self) -> &Valves {
+        &self.books.valves
+    }
+
+    /// Whether no pulse is waiting or under way.
+    pub fn is_idle(&self) -> bool {
+        self.books.waiting.is_empty() && self.board.as_ref().is_none_or(|board| board.is_idle(self.polled_at))
+    }
+
+    /// Offers the answers in turn, and keeps those from the first that is not taken.
+    pub fn answers(&mut self, mut take: impl FnMut(FruitId, Result<Air, Miss>) -> bool) {
+        let taken = self.books.answers.iter().take_while(|&&(fruit, answer)| take(fruit, answer)).count();
+        self.books.answers.drain(..taken);
+    }
+
+    /// Takes a pulse for the next polls to give. One that fails is never tried again.
+    pub fn fire(&mut self, pulse: Pulse, now: Instant) {
+        let answer = if self.interlock.block.is_some() {
+            Err(Miss::Blocked)
+        } else if !self.is_ready() {
+            Err(Miss::Actuator)
+        } else if self.config.actuator.is_dry_run() {
+            self.books.valves.rehearse(&pulse, now)
+        } else {
+            let place = self.books.waiting.partition_point(|other| other.start_at <= pulse.start_at);
+            return self.books.waiting.insert(place, pulse);
+        };
+        self.books.answers.push((pulse.fruit, answer));
+    }
+
+    /// As [`fire`](Self::fire), for the fruit [`BY_HAND`]. It says what stands in the way.
+    pub fn fire_by_hand(&mut self, output: u8, start_at: Instant, length: Duration, now: Instant) -> Result<()> {
+        let actuator = &self.config.actuator;
+        ensure!(!actuator.is_dry_run(), "this is a dry run, so nothing fires: name a board in actuator.protocol");
+        let Limits { shortest, longest, reserve, .. } = self.books.valves.limits(output).with_context(|| {
+            let valves: Vec<_> = self.config.valve_outputs().collect();
+            format!("output {output} drives no valve: the configured ones are {valves:?}")
+        })?;
+        let longest = longest.saturating_sub(reserve);
+        ensure!(
+            (shortest..=longest).contains(&length),
+            "a pulse must last from {shortest:.0?} to {longest:.1?}: see actuator.min_pulse_ms and max_on_ms"
+        );
+        match (&self.fault, self.interlock.block) {
+            (_, Some(block @ Block::Washdown)) => bail!("{block}"),
+            (Some(fault), _) => bail!("{}", fault.explain(actuator)),
+            _ if self.is_starting() => bail!("the board has not answered yet: try again in a moment"),
+            (_, Some(block)) => bail!("{block}"),
+            _ => {}
         }
-        let was_on = output.off_at.is_some();
-        output.off_at = output.off_at.max(Some(pulse.end_at.max(start + pulse.shortest)));
-        if !was_on && let Err(error) = board.switch(pulse.output, true, now) {
-            self.lose(error, now);
-            return Err(Miss::Actuator);
-        }
+        let (start_by, end_at) = (start_at.max(now) + DEAF, start_at + length);
+        self.fire(
+            Pulse { fruit: BY_HAND, output, start_at, start_count: None, start_by, end_at, shortest: length },
+            now,
+        );
         Ok(())
     }
 
-    /// Ends the pulses that are over, and looks after the port. Returns when it is next to be called.
-    pub fn poll(&mut self, now: Instant) -> Instant {
-        if let Err(error) = self.service(now) {
-            self.lose(error, now);
+    /// Why a pulse by hand that was taken has not been given.
+    pub fn explain(&self, miss: Miss) -> anyhow::Error {
+        match (miss, self.interlock.block, &self.fault) {
+            (Miss::ValveLimit, ..) => anyhow!("the valve has reached its limits: let it rest, and try again"),
+            (.., Some(fault)) => anyhow!(fault.explain(&self.config.actuator)),
+            (_, Some(block), _) => anyhow!(block),
+            _ => anyhow!("the board did not confirm the pulse: try again, and check the cable if it keeps failing"),
         }
-        let ends = self.outputs.iter().filter_map(|output| output.off_at).filter(|_| self.board.is_some());
-        ends.fold(self.watch_at, Instant::min)
     }
 
-    fn service(&mut self, now: Instant) -> io::Result<()> {
-        if now >= self.watch_at {
-            self.watch_at = now + WATCH;
-            match &mut self.board {
-                Some(board) => board.check(now)?,
-                None => {
-                    self.board = Some(open(&self.config)?);
-                    // A board holds its outputs, so they may be on from before.
-                    self.outputs.iter_mut().for_each(|output| output.off_at = Some(now));
+    /// Does what is due. Returns when it is next to be called, unless another method is called before.
+    pub fn poll(&mut self, now: Instant) -> Instant {
+        self.polled_at = now;
+        let is_off = self.board.as_ref().is_none_or(|board| board.is_off());
+        if let Some((config, _)) = self.moving_to.take_if(|&mut (_, deadline)| is_off || now >= deadline) {
+            self.drop_board(now);
+            self.books.valves.configure(&config);
+            (self.config, self.fault, self.stranded, self.open_at) = (config, None, Outputs::NONE, now);
+        }
+        self.heed_inputs(now);
+        let polled = self
+            .poll_board(now)
+            .and_then(|wake_at| if self.heed_inputs(now) { self.poll_board(now) } else { Ok(wake_at) });
+        let wake_at = polled.unwrap_or_else(|error| {
+            self.drop_board(now);
+            (self.fault, self.open_at) = (Some(Fault::Port(Arc::new(error))), now + RETRY);
+            self.heed_inputs(now);
+            self.open_at
+        });
+        self.judge_board(now);
+        wake_at.min(now + WATCH)
+    }
+
+    /// Returns whether a block has just begun.
+    fn heed_inputs(&mut self, now: Instant) -> bool {
+        let was_blocked = self.interlock.block.is_some();
+        let plc = if self.config.actuator.protocol == Protocol::None { Default::default() } else { self.config.plc };
+        self.interlock.update(&plc, self.books.readings.inputs.fresh(now), now);
+        let has_begun = self.interlock.block.is_some() && !was_blocked;
+        if has_begun && let Some(board) = &mut self.board {
+            board.cancel(&mut self.books, Miss::Blocked, now);
+        }
+        has_begun
+    }
+
+    fn poll_board(&mut self, now: Instant) -> io::Result<Instant> {
+        if self.board.is_none() && now >= self.open_at {
+            self.board = self.open(now)?;
+        }
+        let is_sorting = self.is_ready() && self.block().is_none() && !self.config.actuator.is_dry_run();
+        match &mut self.board {
+            Some(board) => board.poll(&mut self.books, self.is_healthy && is_sorting, now),
+            None => Ok(if now < self.open_at { self.open_at } else { now + WATCH }),
+        }
+    }
+
+    fn open(&mut self, now: Instant) -> io::Result<Option<Box<dyn Board>>> {
+        let actuator = &self.config.actuator;
+        let mut port = || (self.opener)(actuator).map(|wire| Port::new(wire, actuator, now));
+        let mut board: Box<dyn Board> = match actuator.protocol {
+            Protocol::None => return Ok(None),
+            Protocol::Lcus => Box::new(Held::new(lcus::Lcus::new(port()?, actuator), self.stranded)),
+            Protocol::Modbus => Box::new(Held::new(modbus::Modbus::new(port()?, actuator, now), self.stranded)),
+            Protocol::Pulse => Box::new(pulse::PulseBoard::new(port()?, now)),
+        };
+        board.configure(&self.config, &mut self.books, now);
+        self.open_at = now;
+        Ok(Some(board))
+    }
+
+    fn drop_board(&mut self, now: Instant) {
+        if let Some(mut board) = self.board.take() {
+            board.cancel(&mut self.books, Miss::Actuator, now);
+            self.stranded = board.maybe_left_on();
+        }
+        (self.books.readings, self.ready_at) = (Readings::default(), None);
+    }
+
+    /// Whether the inputs and the count that this board should give are coming.
+    fn has_readings(&self, now: Instant) -> bool {
+        let (actuator, Readings { inputs, count }) = (&self.config.actuator, &self.books.readings);
+        actuator.protocol != Protocol::Modbus
+            || (self.config.plc.inputs().next().is_none() || inputs.fresh(now).is_some())
+                && (actuator.modbus_count_register.is_none() || count.fresh(now).is_some())
+    }
+
+    fn judge_board(&mut self, now: Instant) {
+        match self.board.as_ref().map(|board| board.link()) {
+            Some(Link::Ready) => {
+                let is_early = now < *self.ready_at.get_or_insert(now) + 2 * DEAF;
+                let Readings { inputs, count } = &self.books.readings;
+                let unread = Fault::Unread(inputs.trouble.or(count.trouble));
+                self.fault = Some(unread).filter(|_| !is_early && !self.has_readings(now));
+            }
+            Some(Link::Down(trouble)) => {
+                let is_unheard = matches!(trouble, Trouble::Silent | Trouble::Garbled);
+                if !is_unheard || self.ready_at.is_some() || now >= self.open_at + BOOT {
+                    self.fault = Some(Fault::Board(trouble));
+                }
+                if self.ready_at.take().is_some() {
+                    self.open_at = now;
+                } else if is_unheard && now >= self.open_at + REOPEN && !self.is_closed {
+                    self.drop_board(now);
                 }
             }
+            Some(Link::Opening) | None => {}
         }
-        let Some(board) = &mut self.board else { return Ok(()) };
-        for output in &mut self.outputs {
-            if output.off_at.is_some_and(|off_at| off_at <= now) {
-                board.switch(output.number, false, now)?;
-                output.off_at = None;
+    }
+
+    fn switch_off(&mut self, miss: Miss, now: Instant) {
+        if let Some(board) = &mut self.board {
+            board.switch_off(&mut self.books, miss, now);
+        }
+    }
+
+    /// Switches every output off and closes the port, in about a second at most. A lost port is tried again if it
+    /// may have an output on, and it is an error if one still may.
+    pub fn close(&mut self) -> Result<()> {
+        let (started, from) = (Instant::now(), self.polled_at);
+        self.close_by(from.max(started), |wake_at| {
+            let now = || from.max(started) + started.elapsed();
+            thread::sleep(wake_at - now());
+            now()
+        })
+    }
+
+    /// `sleep` returns the time once it has slept until the one that it is given.
+    fn close_by(&mut self, mut now: Instant, mut sleep: impl FnMut(Instant) -> Instant) -> Result<()> {
+        if std::mem::replace(&mut self.is_closed, true) {
+            return Ok(());
+        }
+        self.moving_to = None;
+        self.switch_off(Miss::Stopped, now);
+        if self.board.is_none() {
+            self.open_at = now;
+        }
+        // Counted in time that was asked for, so that a host that is held up does not give up early.
+        let mut waited = Duration::ZERO;
+        let is_done = |it: &Self| it.board.as_ref().map_or(it.stranded.is_empty(), |board| board.is_off());
+        while !is_done(self) && waited < CLOSING {
+            let wake_at = self.poll(now);
+            if !is_done(self) {
+                waited += wake_at - now;
+                now = sleep(wake_at);
             }
         }
-        self.fault = None;
+        self.drop_board(now);
+        if !self.stranded.is_empty() {
+            let cause = self.fault.as_ref().unwrap_or(&Fault::Board(Trouble::Silent)).explain(&self.config.actuator);
+            bail!("cannot switch the outputs off, so one may still be on: {cause}");
+        }
         Ok(())
-    }
-
-    fn lose(&mut self, error: io::Error, now: Instant) {
-        self.board = None;
-        self.fault = Some(error);
-        self.watch_at = now + WATCH;
-    }
-
-    /// Switches every output off and closes the port. A lost port is tried once more, if a pulse was under way.
-    pub fn close(&mut self) -> io::Result<()> {
-        let mut outputs = std::mem::take(&mut self.outputs);
-        let mut board = match self.board.take() {
-            Some(board) => board,
-            None if outputs.iter().any(|output| output.off_at.is_some()) => open(&self.config)?,
-            None => return Ok(()),
-        };
-        outputs.sort_unstable_by_key(|output| output.off_at.is_none());
-        outputs.iter().try_for_each(|output| board.switch(output.number, false, Instant::now()))
     }
 }
 
@@ -167,6 +462,3 @@ impl Drop for Actuator {
         let _ = self.close();
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -54,7 +54,7 @@ impl Conveyor {
         let folder = tempfile::tempdir()?;
         rustix::fs::mkfifoat(CWD, folder.path().join(FIFO), Mode::RUSR | Mode::WUSR)
             .context("cannot make a named pipe")?;
-        let valve = Valve::new()?;
+        let valve = Valve::new(Protocol::Lcus)?;
         let (port, home, earlier) = (valve.port(), folder.path().to_owned(), source.adapt.clone());
         let adapt = move |config: &mut Config| {
             earlier.iter().for_each(|adapt| adapt(config));
