@@ -10,6 +10,7 @@ use super::{Common, UsageError};
 use crate::control::Client;
 use crate::eval::page::Table;
 use crate::records::{Lot, grouped, local_time, lot_name, percent};
+use crate::service::standing_config;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +34,7 @@ enum Action {
 }
 
 pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
-    let config = common.config()?;
+    let config = standing_config(&common.source())?;
     let (json, text) = match args.action {
         Some(Action::Start { name }) => {
             let name = lot_name(&name).map_err(|refusal| UsageError(refusal.0))?;

@@ -11,6 +11,7 @@ use super::{Common, UsageError, progress};
 use crate::config::Config;
 use crate::control::Client;
 use crate::records::{Reader, Report};
+use crate::service::standing_config;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +55,7 @@ pub(super) fn open_records(config: &Config) -> Result<Reader> {
 
 pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     let format = format(common, &args)?;
-    let records = open_records(&common.config()?)?;
+    let records = open_records(&standing_config(&common.source())?)?;
     let report = records.report(&choose(&records, &args)?)?;
     let write = |out: &mut dyn Write| -> Result<()> {
         match format {

@@ -10,12 +10,13 @@ use super::{Common, lot};
 use crate::control::Client;
 use crate::eval::page::Table;
 use crate::records::grouped;
+use crate::service::standing_config;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(common: &Common, _: Args) -> Result<ExitCode> {
-    let config = common.config()?;
+    let config = standing_config(&common.source())?;
     let unanswered =
         |state, cause| json!({"state": state, "concerns": [{"part": "daemon", "state": "fault", "cause": cause}]});
     let status = match Client::connect(&config).and_then(|daemon| daemon.map(|daemon| daemon.status()).transpose()) {

@@ -7,7 +7,7 @@ use super::batch::{self, Batch, Kind, Row, Setup, Turn};
 use super::crops::Chooser;
 use super::{Core, lock, now_ms};
 use crate::daemon::{Concern, Event, State, Status};
-use crate::line::{Ledger, Record};
+use crate::line::Ledger;
 
 /// A write that takes longer is a concern.
 const STALL: Duration = Duration::from_secs(5);
@@ -39,7 +39,7 @@ impl Recorder {
                     diameter_mm: record.diameter_mm,
                     specimen: self.chooser.choose(record, Instant::now()),
                 };
-                self.counts.fruit(record);
+                self.counts.fruit(row.kind.fate);
                 lock(&core.inbox).batch.add_fruit(row);
             }
             Event::Status(status) => {
@@ -75,7 +75,8 @@ impl Recorder {
 /// Keeps the records level with the daemon's own counters.
 #[derive(Default)]
 pub(super) struct Counts {
-    heard: Ledger,
+    /// By fate.
+    heard: BTreeMap<&'static str, u64>,
     /// The daemon's, at the first status since the last fruit; and how many statuses that makes.
     quiet: (Ledger, u32),
     latest: Ledger,
@@ -83,8 +84,8 @@ pub(super) struct Counts {
 }
 
 impl Counts {
-    pub(super) fn fruit(&mut self, record: &Record) {
-        self.heard.count(record);
+    pub(super) fn fruit(&mut self, fate: &'static str) {
+        *self.heard.entry(fate).or_default() += 1;
         self.quiet.1 = 0;
     }
 
@@ -114,15 +115,12 @@ impl Counts {
     }
 
     fn level(&mut self, ledger: Ledger, batch: &mut Batch) {
-        let Ledger { passed, rejected, missed, .. } = &mut self.heard;
-        let fates = [
-            ("passed", ledger.passed, passed),
-            ("rejected", ledger.rejected, rejected),
-            ("missed", ledger.missed, missed),
-        ];
-        for (fate, counted, heard) in fates.into_iter().filter(|(_, counted, heard)| counted > heard) {
-            batch.count(Kind { fate, ..Kind::default() }, (counted - *heard) as i64);
-            *heard = counted;
+        for (fate, counted) in [("passed", ledger.passed), ("rejected", ledger.rejected), ("missed", ledger.missed)] {
+            let heard = self.heard.entry(fate).or_default();
+            if counted > *heard {
+                batch.count(Kind { fate, ..Kind::default() }, (counted - *heard) as i64);
+                *heard = counted;
+            }
         }
     }
 }

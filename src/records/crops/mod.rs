@@ -53,7 +53,7 @@ impl Chooser {
         let config = &settings.config;
         (self.threshold, self.borderline) = (config.classifier.threshold, config.records.borderline);
         self.per_minute = config.records.crops_per_minute.into();
-        self.pool.configure(config, crate::frame::Size::new(128, 128));
+        self.pool.configure(config, settings.crop);
     }
 
     pub(super) fn choose(&mut self, record: &Record, now: Instant) -> Option<Box<Specimen>> {
