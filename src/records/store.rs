@@ -60,6 +60,11 @@ impl Pen<'_> {
         }
         if let (None, Some(since_ms)) = (self.lot, chapter.since_ms) {
             self.start_lot(None, since_ms)?;
+            // What happened since the last lot has no other report to be in.
+            self.database.execute(
+                "UPDATE event SET lot = ? WHERE id > coalesce((SELECT id FROM event WHERE lot > 0 ORDER BY id DESC), 0)",
+                [self.lot],
+            )?;
         }
         chapter.events.iter().try_for_each(|event| self.event(event))?;
 

@@ -42,8 +42,9 @@ impl Progress {
 struct Writer {
     core: Arc<Core>,
     crops: SyncSender<(i64, Box<Specimen>)>,
-    /// With the identity of its file.
-    database: Option<(Connection, Option<(u64, u64)>)>,
+    database: Option<Connection>,
+    /// The identity of the file that was last opened.
+    file: Option<(u64, u64)>,
     /// Above the id of every crop, which may outlive its database.
     least_id: i64,
     is_first: bool,
@@ -51,7 +52,8 @@ struct Writer {
 }
 
 pub(super) fn run(core: Arc<Core>, crops: SyncSender<(i64, Box<Specimen>)>) {
-    let mut writer = Writer { core: core.clone(), crops, database: None, least_id: 1, is_first: true, setup: None };
+    let mut writer =
+        Writer { core: core.clone(), crops, database: None, file: None, least_id: 1, is_first: true, setup: None };
     // A batch that failed is kept as it is, for it may have been written after all.
     let mut failed: Option<(Batch, u64)> = None;
     let (mut due, mut seen) = (Instant::now(), 0);
@@ -83,7 +85,7 @@ pub(super) fn run(core: Arc<Core>, crops: SyncSender<(i64, Box<Specimen>)>) {
             break;
         }
     }
-    if let Some((database, _)) = writer.database.take() {
+    if let Some(database) = writer.database.take() {
         // The one file then holds everything, and can be copied alone.
         drop(database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
     }
@@ -109,7 +111,11 @@ impl Writer {
             Some(outcome) if !outcome.as_ref().is_err_and(database::is_damage) => outcome,
             _ => self.start_anew().and_then(|()| self.write(batch, cap_bytes)),
         };
-        outcome.inspect_err(|_| self.database = None)
+        // A full disk would have no room to open it again. After anything else, a new connection knows best.
+        if outcome.as_ref().is_err_and(|error| database::code(error) != Some(ErrorCode::DiskFull)) {
+            self.database = None;
+        }
+        outcome
     }
 
     fn start_anew(&mut self) -> Result<()> {
@@ -131,8 +137,12 @@ impl Writer {
         let folder = &self.core.folder;
         folder.claim()?;
         let mut database = database::open_to_write(&folder.path)?;
-        self.least_id = self.least_id.max(self.core.shelves.scan() + 1);
-        if !self.is_first && reader::lots(&database, 1)?.is_empty() {
+        let file = identity(&folder.path.join(database::FILE_NAME));
+        let is_empty = reader::lots(&database, 1)?.is_empty();
+        if std::mem::replace(&mut self.file, file) != file || is_empty {
+            self.least_id = self.least_id.max(self.core.shelves.scan() + 1);
+        }
+        if is_empty && !self.is_first {
             // The file was lost under a running daemon, whose lot and settings carry on.
             let name = lock(&self.core.progress).open_lot.clone().and_then(|lot| lot.name);
             let turns =
@@ -142,19 +152,19 @@ impl Writer {
             store::write(&mut database, &batch, false, self.least_id)?;
         }
         lock(&self.core.progress).lifetime_cycles = reader::cycles(&database, None)?;
-        self.database = Some((database, identity(&folder.path.join(database::FILE_NAME))));
+        self.database = Some(database);
         Ok(())
     }
 
     fn write(&mut self, batch: &mut Batch, cap_bytes: i64) -> Result<()> {
         let file = identity(&self.core.folder.path.join(database::FILE_NAME));
-        if self.database.as_ref().is_none_or(|(_, opened)| *opened != file) {
+        if self.database.is_none() || file != self.file {
             self.database = None;
             self.open()?;
         } else if batch.chapters.is_empty() && !batch.is_last {
             return Ok(());
         }
-        let (database, _) = self.database.as_mut().expect("it has been opened");
+        let database = self.database.as_mut().expect("it has been opened");
         let first_id = store::write(database, batch, self.is_first, self.least_id)?;
         self.is_first = false;
         if let Some(first_id) = first_id {

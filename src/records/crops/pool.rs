@@ -1,5 +1,6 @@
 //! Holds the raw pixels of each fruit's most telling view, from the camera until its fate is known.
 
+use std::ops::{Range, RangeInclusive};
 use std::sync::Mutex;
 
 use anyhow::Result;
@@ -13,14 +14,15 @@ use crate::line::FruitId;
 use crate::records::lock;
 
 const POOL_BYTES: usize = 16 << 20;
-const SLOTS: std::ops::RangeInclusive<usize> = 8..=512;
+const SLOTS: RangeInclusive<usize> = 8..=512;
 /// Slots are first cut for fruit of this size, with its margin. A larger fruit has them cut again.
 const USUAL_MM: f64 = 45.0;
 
-/// A part of a frame, and the crop's place in it.
+/// The part of a frame that a crop is made from.
 #[derive(Clone, Copy)]
 struct Cut {
     format: PixelFormat,
+    frame: Size,
     origin: UVec2,
     size: Size,
     placement: Placement,
@@ -34,27 +36,27 @@ impl Cut {
         let reach = (source.extent() / window.size.as_vec2()).max(Vec2::ONE) + 2.0;
         let origin = (source.min - reach).max(Vec2::ZERO).as_uvec2() & !1;
         let end = (((source.max + reach).ceil().as_uvec2() + 1) & !1).min(frame.size().as_vec2().as_uvec2());
-        let source = Rect { min: source.min - origin.as_vec2(), max: source.max - origin.as_vec2() };
         let size = Size::new(end.x - origin.x, end.y - origin.y);
-        Self { format: frame.format(), origin, size, placement: Placement { source, ..placement } }
+        Self { format: frame.format(), frame: frame.size(), origin, size, placement }
     }
 
     fn bytes(&self) -> usize {
         self.format.frame_bytes(self.size)
     }
 
-    fn copy(&self, frame: &Frame, into: &mut [u8]) {
+    /// Where each row lies in the frame's bytes, and in the cut's own.
+    fn rows(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
         let (top, height) = (self.origin.y as usize, self.size.height as usize);
         let (pixel_bytes, colour_rows) = match self.format {
             // Its colour is half as many rows again, below the picture.
-            PixelFormat::Nv12 => (1, (frame.size().height as usize + top / 2..).take(height / 2)),
+            PixelFormat::Nv12 => (1, (self.frame.height as usize + top / 2..).take(height / 2)),
             packed => (packed.frame_bytes(Size::new(1, 1)), (0..).take(0)),
         };
         let [stride, left, width] =
-            [frame.size().width, self.origin.x, self.size.width].map(|px| px as usize * pixel_bytes);
-        for (row, into) in (top..top + height).chain(colour_rows).zip(into.chunks_exact_mut(width)) {
-            into.copy_from_slice(&frame.bytes()[row * stride + left..][..width]);
-        }
+            [self.frame.width, self.origin.x, self.size.width].map(|px| px as usize * pixel_bytes);
+        let span = move |start: usize| start..start + width;
+        let rows = (top..top + height).chain(colour_rows).enumerate();
+        rows.map(move |(nth, row)| (span(row * stride + left), span(nth * width)))
     }
 }
 
@@ -65,10 +67,13 @@ pub(super) struct Patch {
 }
 
 impl Patch {
+    /// It is put back in its place in an empty frame: how a colour is rounded depends on where the pixel lies.
     pub(super) fn crop(&self) -> Result<RgbImage> {
-        let mut resampler = Resampler::default();
-        resampler.load(&Frame::new(self.cut.format, self.cut.size, &self.bytes)?)?;
-        resampler.picture(&self.cut.placement)
+        let Cut { format, frame: size, placement, .. } = self.cut;
+        let (mut frame, mut resampler) = (vec![0; format.frame_bytes(size)], Resampler::default());
+        self.cut.rows().for_each(|(there, own)| frame[there].copy_from_slice(&self.bytes[own]));
+        resampler.load(&Frame::new(format, size, &frame)?)?;
+        resampler.picture(&placement)
     }
 }
 
@@ -151,7 +156,8 @@ impl Pool {
                 view => {
                     let cut = Cut::around(frame, seen.rect, slots.crop);
                     if cut.bytes() <= slots.slot_bytes {
-                        cut.copy(frame, &mut slots.pixels[slot * slots.slot_bytes..]);
+                        let pixels = &mut slots.pixels[slot * slots.slot_bytes..];
+                        cut.rows().for_each(|(there, own)| pixels[own].copy_from_slice(&frame.bytes()[there]));
                     }
                     *view = Some(View { fruit: seen.fruit, worth, cut, seen: slots.frames, is_suspect });
                 }
