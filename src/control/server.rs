@@ -144,7 +144,17 @@ impl Server {
             Request::Flush => json!(records.flush()?),
             Request::StartLot { name } => json!(records.start_lot(&name)?),
             Request::EndLot => json!(records.end_lot()?),
-            Request::Fire { .. } | Request::Washdown { .. } => anyhow::bail!("{:?}", self.config.records.dir),
+            Request::Fire { output, length_us } => json!(daemon.fire(output, Duration::from_micros(length_us))?),
+            Request::Washdown { on } => {
+                // The block comes first and is lifted last, whatever the disk does.
+                if on {
+                    daemon.set_washdown(true);
+                }
+                let kept = crate::washdown::set(&self.config, on);
+                kept.context(if on { "firing is blocked, but only until a restart" } else { "firing stays blocked" })?;
+                daemon.set_washdown(on);
+                Value::Null
+            }
             Request::Reload => json!(self.station.reload()?),
         })
     }

@@ -20,7 +20,6 @@ fn writes_that_fail_lose_no_count() {
     line.is_concerned("cannot record in");
     line.ask(&["lot", "start", "A"]).exits(1).says("only in memory");
     line.sorts(3);
-    daemon.logs("cannot save crops");
     limit(None);
     line.recovers();
     line.has_recorded(&[&daemon.stop()]);
@@ -30,15 +29,20 @@ fn writes_that_fail_lose_no_count() {
 }
 
 #[test]
-fn a_corrupt_file_is_set_aside_whole() {
+fn a_corrupt_file_is_set_aside_whole_and_crops_fail_by_themselves() {
     let (_alone, line) = (real_time(), Line::new("records"));
     fs::create_dir(&line.records).unwrap();
     let rubbish = "not a database ".repeat(1000);
     fs::write(line.records.join("records.db"), &rubbish).unwrap();
     fs::write(line.records.join("records-damaged-1.db"), "an earlier one").unwrap();
     line.ask(&["report"]).exits(1).says("not a database");
+    let crops = line.records.join("crops");
+    fs::write(&crops, "in the way").unwrap();
     let daemon = line.start();
     line.is_concerned("set aside");
+    daemon.logs("cannot save crops");
+    fs::remove_file(&crops).unwrap();
+    line.status_when("crops are saved", |status| crops.exists() && !status.to_string().contains("cannot save"));
     line.sorts(2);
     line.has_recorded(&[&daemon.stop()]);
     let kept = [1, 2].map(|nth| fs::read_to_string(line.records.join(format!("records-damaged-{nth}.db"))).unwrap());
