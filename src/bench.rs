@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::config::Backend;
 use crate::frame::{Frame, PixelFormat, Rect, Size, to_yuyv};
 use crate::sim::draw::{Fruit, Lineup, Variety};
-use crate::vision::{JUDGED_CLASS, Vision};
+use crate::vision::Vision;
 
 /// The frame of `culler bench`.
 pub const STANDARD_SIZE: Size = Size::new(1280, 720);
@@ -96,7 +96,7 @@ impl Scene {
                 self.fruit.iter().filter(|&&drawn| found.iter().any(|found| found.rect.iou(drawn) > 0.5)).count();
             ensure!(
                 hits == FRUIT && scores.len() == FRUIT,
-                "{} found {hits} of the {FRUIT} drawn fruit among {} {JUDGED_CLASS} boxes, so its time would mean \
+                "{} found {hits} of the {FRUIT} drawn fruit among {} judged boxes, so its time would mean \
                  nothing: check detector.model, detector.confidence and detector.input_px",
                 vision.models().detector.origin,
                 scores.len()

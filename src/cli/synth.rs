@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use super::{Common, UsageError, progress};
-use crate::config::Config;
+use crate::config::{Config, DetectorMethod};
 use crate::engine::Models;
 use crate::eval::folders::{self, Place};
 use crate::frame::{Frame, Size, photo};
@@ -63,6 +63,8 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     }
     if let Some(folder) = &args.fruit {
         cut_out_fruit(folder, args.given_boxes, &config, &mut stock)?;
+        ensure!(stock.has_fruit(), "no fruit was found in {}: see what `culler inspect` finds there", folder.display());
+        stock.is_any_crop = config.detector.method == DetectorMethod::Plain && !args.crops;
     }
     let size = match args.size {
         None if args.crops => Models::read(&config.detector, &config.classifier)?.crop,

@@ -14,6 +14,7 @@ pub(super) const KEYS: Keys = &[
     ("engine.backend", Kind::Choice(&["tensorrt", "onnxruntime", "builtin"])),
     ("engine.threads", Kind::Whole(1, 64)),
     ("engine.cache_dir", Kind::Path),
+    ("detector.method", Kind::Choice(&["network", "plain"])),
     ("detector.model", Kind::Path),
     ("detector.confidence", Kind::Number(0.001, 1.0)),
     ("detector.input_px", Kind::Whole(32, 2048)),
@@ -57,9 +58,19 @@ impl EngineConfig {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DetectorMethod {
+    Network,
+    /// Otsu's threshold, for any fruit on a plain background. Its one class is `fruit`.
+    Plain,
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DetectorConfig {
+    /// How fruit is found.
+    pub method: DetectorMethod,
     /// `None` takes the shipped model.
     pub model: Option<PathBuf>,
     pub confidence: f32,
@@ -71,7 +82,7 @@ pub struct DetectorConfig {
 
 impl Default for DetectorConfig {
     fn default() -> Self {
-        Self { model: None, confidence: 0.49, input_px: 320, overlap: 0.5 }
+        Self { method: DetectorMethod::Network, model: None, confidence: 0.49, input_px: 320, overlap: 0.5 }
     }
 }
 
@@ -83,6 +94,7 @@ pub struct ClassifierConfig {
     /// `None` takes the shipped references.
     pub references: Option<PathBuf>,
     /// The detector's classes whose fruit is classified. Other fruit is sorted by its class and size alone.
+    /// Under `detector.method = "plain"` all fruit is classified, unless this is empty.
     pub judges: Vec<Name>,
     /// A fruit is cracked when its score is over this.
     pub threshold: f32,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::selftest::{self, Expectation, Probe};
-use super::{Answer, Engine, Model, Models, Output, Role};
+use super::{Answer, Engine, Model, Models, Output, Role, Sample};
 use crate::config::Backend;
 use crate::frame::{Frame, Placement, Resampler, Size};
 
@@ -19,6 +19,8 @@ struct Stage<N> {
     fixed_batch: Option<usize>,
     input: Vec<f32>,
     answer: Answer,
+    /// How many the answer has.
+    rows: usize,
 }
 
 impl<N: Network> Stage<N> {
@@ -28,6 +30,7 @@ impl<N: Network> Stage<N> {
             fixed_batch: model.fixed_batch,
             input: vec![0.0; model.fixed_batch.unwrap_or(batch) * 3 * largest.pixels()],
             answer: Answer::default(),
+            rows: 1,
         })
     }
 
@@ -41,6 +44,7 @@ impl<N: Network> Stage<N> {
         let rows = self.fixed_batch.unwrap_or(placements.len());
         let shape = [rows, 3, size.height as usize, size.width as usize];
         self.network.run(shape, &self.input[..rows * row_length], &mut self.answer)?;
+        self.rows = rows;
         Ok(self.answer.first_rows(placements.len(), rows))
     }
 }
@@ -114,6 +118,11 @@ impl<N: Network> CpuEngine<N> {
 impl<N: Network> Engine for CpuEngine<N> {
     fn backend(&self) -> Backend {
         self.backend
+    }
+
+    fn sample(&self) -> Sample<'_> {
+        let embedding_length = self.classifier.answer.values.len() / self.classifier.rows;
+        Sample { detection: self.detector.answer.output(), embedding_length }
     }
 
     fn load(&mut self, frame: &Frame) -> Result<()> {

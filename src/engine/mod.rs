@@ -34,6 +34,12 @@ struct Answer {
     values: Vec<f32>,
 }
 
+/// What the self-test showed of the two networks.
+pub struct Sample<'a> {
+    pub detection: Output<'a>,
+    pub embedding_length: usize,
+}
+
 impl Answer {
     fn store(&mut self, shape: impl Iterator<Item = usize>, values: &[f32]) {
         self.shape.clear();
@@ -64,6 +70,9 @@ impl From<Output<'_>> for Answer {
 /// After an error an engine is not to be trusted: a GPU that has failed stays so until the process ends.
 pub trait Engine: Send {
     fn backend(&self) -> Backend;
+
+    /// Holds only until the engine is first used.
+    fn sample(&self) -> Sample<'_>;
 
     /// Takes the frame that `detect` and `embed` read.
     fn load(&mut self, frame: &Frame) -> Result<()>;

@@ -47,7 +47,7 @@ pub fn read(folder: &Path, given_boxes: bool) -> Result<Vec<Example>> {
     }
     ensure!(
         !examples.is_empty(),
-        "{0} has no class folders of photographs: sort them into {0}/cracked and {0}/intact",
+        "{0} has no class folders of photographs: sort them into folders such as {0}/cracked and {0}/intact",
         folder.display()
     );
     if loose > 0 {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use glam::Vec2;
 
 use crate::frame::Rect;
 
@@ -15,8 +14,6 @@ pub struct Entry {
     pub path: PathBuf,
     /// The `x0`, `y0`, `x1` and `y1` columns, in pixels.
     pub rect: Rect,
-    /// The `outline` column (`x y x y …`), or nothing where there is none.
-    pub outline: Vec<Vec2>,
 }
 
 /// The index in `folder` or the nearest folder above it.
@@ -56,7 +53,5 @@ fn entry(folder: &Path, columns: BTreeMap<String, String>) -> Result<Entry> {
     };
     let rect = Rect::new(pixels(column("x0"))?, pixels(column("y0"))?, pixels(column("x1"))?, pixels(column("y1"))?);
     ensure!(rect.area() > 0.0, "its box is empty: x1 and y1 are the far corner, not the size");
-    let outline = column("outline").split_whitespace().map(pixels).collect::<Result<Vec<_>>>()?;
-    let outline = outline.chunks_exact(2).map(Vec2::from_slice).collect();
-    Ok(Entry { path: folder.join(column("file").replace('\\', "/")), rect, outline })
+    Ok(Entry { path: folder.join(column("file").replace('\\', "/")), rect })
 }

@@ -12,10 +12,10 @@ use image::codecs::jpeg::JpegEncoder;
 use rayon::prelude::*;
 
 use super::plot::{Line, plot};
-use super::stats::{Confusion, Rates};
+use super::stats::{Accuracy, Confusion, Rates};
 use super::{detection, teach, verdicts};
 use crate::frame::{Frame, Placement, Rect, Resampler, Size, annotate, photo};
-use crate::vision::references::CRACKED;
+use crate::vision::references::{CRACKED, INTACT};
 
 const MOST_PICTURES: usize = 24;
 const PICTURE_PX: f32 = 480.0;
@@ -35,7 +35,7 @@ impl Table {
         Self([headings.iter().map(|&heading| heading.into()).collect()].into_iter().chain(rows).collect())
     }
 
-    fn of_confusion(confusion: &Confusion) -> Self {
+    pub fn of_confusion(confusion: &Confusion) -> Self {
         let called: BTreeSet<&str> = confusion.values().flat_map(|row| row.keys()).map(String::as_str).collect();
         let rows = confusion.iter().map(|(truth, row)| {
             let counts = called.iter().map(|&called| row.get(called).unwrap_or(&0).to_string());
@@ -73,13 +73,28 @@ fn rates_row(name: &str, rates: Rates, auc: Option<impl Display>) -> Vec<String>
 
 const RATES_HEADINGS: [&str; 5] = ["", "threshold", "cracked caught", "false rejects", "AUC"];
 
+fn accuracy_table<'a>(rows: impl IntoIterator<Item = (&'a str, Accuracy)>) -> Table {
+    let percent = |share: f64| format!("{:.1}%", share * 100.0);
+    let row =
+        |(name, of): (&str, Accuracy)| vec![name.into(), cell(of.accuracy), cell(of.balanced_accuracy.map(percent))];
+    Table::new(&["", "right grade", "balanced"], rows.into_iter().map(row))
+}
+
+/// Before and after: in catching cracks where that is all there is to do, or else in grading.
 pub fn teaching_table(report: &teach::Report) -> Table {
-    let trial = |name, trial: &teach::Trial| rates_row(name, trial.rates, trial.auc);
-    let new = [
-        trial("new, cross-validated", &report.cross_validated),
-        rates_row("new, as proposed", report.proposed, report.cross_validated.auc),
-    ];
-    Table::new(&RATES_HEADINGS, report.in_use.iter().map(|in_use| trial("in use", in_use)).chain(new))
+    let trials = report.in_use.iter().map(|in_use| ("in use", in_use));
+    let trials = trials.chain([("new, cross-validated", &report.cross_validated)]);
+    if !report.examples.keys().eq([CRACKED, INTACT]) {
+        return accuracy_table(trials.map(|(name, trial)| (name, trial.accuracy)));
+    }
+    let proposed = rates_row("new, as proposed", report.proposed, report.cross_validated.auc);
+    Table::new(&RATES_HEADINGS, trials.map(|(name, trial)| rates_row(name, trial.rates, trial.auc)).chain([proposed]))
+}
+
+pub fn heads_table(report: &teach::Report) -> Table {
+    let heads = [(&report.head, &report.cross_validated)].into_iter().chain(&report.other_heads);
+    let heads = Vec::from_iter(heads.map(|(head, trial)| (format!("--head {head}"), trial.accuracy)));
+    accuracy_table(heads.iter().map(|(head, accuracy)| (head.as_str(), *accuracy)))
 }
 
 /// A report that can be shown.
@@ -147,11 +162,15 @@ impl Shown for verdicts::Report {
             vec![name.clone(), cell(folder.found), cell(folder.right_colour), cell(folder.called_cracked)]
         });
         let all = vec!["(all)".into(), cell(self.found), cell(self.right_colour), "-".into()];
-        vec![
-            Table::new(&RATES_HEADINGS, [rates_row("unjudged fruit counts against", self.rates, self.auc)]),
+        let name = "unjudged fruit counts against";
+        let has_cracks = self.grades.iter().any(|grade| grade.as_str() == CRACKED);
+        let cracks = has_cracks.then(|| Table::new(&RATES_HEADINGS, [rates_row(name, self.rates, self.auc)]));
+        let rest = [
+            accuracy_table([(name, self.accuracy)]),
             Table::new(&["folder", "found", "right colour", "called cracked"], folders.chain([all])),
             Table::of_confusion(&self.confusion),
-        ]
+        ];
+        cracks.into_iter().chain(rest).collect()
     }
 
     fn plots(&self) -> String {
@@ -163,11 +182,12 @@ impl Shown for verdicts::Report {
     fn mistakes(&self) -> Vec<Picture<'_>> {
         let threshold = self.rates.threshold;
         let astray = self.fruit.iter().filter_map(|fruit| {
-            let score = fruit.counted_score()?;
-            ((score > threshold) != (fruit.folder == CRACKED)).then_some(((score - threshold).abs(), fruit))
+            let own = self.grades.iter().position(|grade| *grade == *fruit.folder)?;
+            let margin = fruit.margins.map_or(f32::MIN, |margins| margins[own]);
+            (fruit.called(threshold) != fruit.folder).then_some((margin, fruit))
         });
         let mut astray: Vec<_> = astray.collect();
-        astray.sort_by(|a, b| b.0.total_cmp(&a.0));
+        astray.sort_by(|a, b| a.0.total_cmp(&b.0));
         let pictures = astray.into_iter().map(|(_, fruit)| {
             let score = fruit.score.map(|score| format!(" ({score:+.2})")).unwrap_or_default();
             let caption = format!("Is {}. Result: {}{score}", fruit.folder, fruit.called(threshold));

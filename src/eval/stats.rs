@@ -15,6 +15,27 @@ pub(super) fn tally(confusion: &mut Confusion, truth: &str, called: &str) {
     *confusion.entry(truth.into()).or_default().entry(called.into()).or_default() += 1;
 }
 
+/// How often fruit was called what it is.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Accuracy {
+    pub accuracy: Option<Rate>,
+    /// The mean of each class's own rate, which a large class cannot flatter.
+    pub balanced_accuracy: Option<f64>,
+}
+
+impl Accuracy {
+    /// Over the classes that `counts`.
+    pub fn of(confusion: &Confusion, counts: impl Fn(&str) -> bool) -> Self {
+        let rows = confusion.iter().filter(|(truth, _)| counts(truth));
+        let rates = Vec::from_iter(
+            rows.filter_map(|(truth, row)| Rate::new(*row.get(truth).unwrap_or(&0), row.values().sum())),
+        );
+        let accuracy = Rate::new(rates.iter().map(|one| one.count).sum(), rates.iter().map(|one| one.of).sum());
+        let balanced_accuracy = accuracy.map(|_| rates.iter().map(|one| one.rate).sum::<f64>() / rates.len() as f64);
+        Self { accuracy, balanced_accuracy }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Rate {
     pub count: usize,

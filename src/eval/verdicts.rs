@@ -10,18 +10,24 @@ use serde::Serialize;
 
 use super::folders::{Example, Place, main_fruit, on_photo};
 use super::for_each_photo;
-use super::stats::{Confusion, Estimate, Rate, Rates, Scores, tally};
+use super::stats::{Accuracy, Confusion, Estimate, Rate, Rates, Scores, tally};
 use crate::config::Config;
 use crate::frame::{Frame, Rect, Size};
 use crate::line::{Motion, Tracker};
+use crate::name::Name;
 use crate::vision::references::{CRACKED, INTACT};
-use crate::vision::{JUDGED_CLASS, Verdict, Vision};
+use crate::vision::{Margins, References, Verdict, Vision};
 
 #[derive(Serialize)]
 pub struct Report {
     #[serde(flatten)]
     pub rates: Rates,
     pub auc: Option<Estimate>,
+    /// The references' classes.
+    pub grades: Vec<Name>,
+    /// Over the folders that are named after one.
+    #[serde(flatten)]
+    pub accuracy: Accuracy,
     /// Over every folder that the detector saw.
     pub found: Option<Rate>,
     pub right_colour: Option<Rate>,
@@ -55,6 +61,9 @@ pub struct Outcome {
     /// The detector's class. `None` if it found nothing, or was not asked.
     pub class: Option<String>,
     pub score: Option<f32>,
+    pub grade: Option<Name>,
+    #[serde(skip)]
+    pub margins: Option<Margins>,
     #[serde(skip)]
     confidence: f32,
     #[serde(skip)]
@@ -63,15 +72,16 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn called(&self, threshold: f32) -> String {
-        match (self.score, &self.class) {
-            (Some(score), _) => Verdict::of(score, threshold).to_string(),
-            (None, Some(class)) => format!("{class}, not judged"),
-            (None, None) => "not found".into(),
+        match (self.grade, self.score, &self.class) {
+            (Some(grade), ..) => grade.to_string(),
+            (None, Some(score), _) => Verdict::of(score, threshold).to_string(),
+            (None, None, Some(class)) => format!("{class}, not judged"),
+            (None, None, None) => "not found".into(),
         }
     }
 
     /// Its score, or the worst there is for its truth if it has none. `None` if its truth is neither class.
-    pub fn counted_score(&self) -> Option<f32> {
+    fn counted_score(&self) -> Option<f32> {
         match self.folder.as_str() {
             CRACKED => Some(self.score.unwrap_or(f32::NEG_INFINITY)),
             INTACT => Some(self.score.unwrap_or(f32::INFINITY)),
@@ -79,14 +89,20 @@ impl Outcome {
         }
     }
 
-    fn has_right_colour(&self, classes: &[String]) -> Option<bool> {
-        let right = match self.folder.as_str() {
-            CRACKED | INTACT => JUDGED_CLASS,
-            folder => folder,
+    fn has_right_colour(&self, names: &Names) -> Option<bool> {
+        let is_right = |class: &String| match self.folder.as_str() {
+            CRACKED | INTACT => names.judged.contains(class),
+            folder => class.eq_ignore_ascii_case(folder),
         };
-        let is_right = |class: &String| class.eq_ignore_ascii_case(right);
-        (self.searched && classes.iter().any(is_right)).then(|| self.class.as_ref().is_some_and(is_right))
+        (self.searched && names.classes.iter().any(is_right)).then(|| self.class.as_ref().is_some_and(is_right))
     }
+}
+
+struct Names {
+    /// The detector's.
+    classes: Vec<String>,
+    judged: Vec<String>,
+    grades: Vec<Name>,
 }
 
 /// With `sequences`, which names the set's folder, each folder inside a class folder holds the views of one fruit.
@@ -98,22 +114,25 @@ pub fn measure(
     bar: &ProgressBar,
 ) -> Result<Report> {
     vision.require_judged_class()?;
-    let (mut fruit, mut found, mut scores) = (Vec::new(), Vec::new(), Vec::new());
+    let references = vision.references()?;
+    let (mut fruit, mut found, mut graded) = (Vec::new(), Vec::new(), Vec::new());
     let unreadable = for_each_photo(examples.iter().map(|example| &example.path), bar, |index, photo| {
         let Example { path, class: folder, place } = &examples[index];
-        let (rect, main, score) = match *place {
-            Place::Crop => (Some(Size::of(&photo).bounds()), None, Some(vision.score_crop(&photo)?)),
+        let (rect, main, margins) = match *place {
+            Place::Crop => {
+                (Some(Size::of(&photo).bounds()), None, Some(references.margins(vision.embed_crop(&photo)?)))
+            }
             Place::Given(rect) => {
                 vision.load(&Frame::from(&photo))?;
-                vision.score([on_photo(rect, &photo)?], &mut scores)?;
-                (Some(rect), None, scores.pop())
+                vision.grade([on_photo(rect, &photo)?], &mut graded)?;
+                (Some(rect), None, graded.pop())
             }
             Place::Unknown => {
                 vision.load(&Frame::from(&photo))?;
                 vision.detect(&mut found)?;
                 let main = main_fruit(&found);
-                vision.score(main.filter(|main| vision.judges(main.class)).map(|main| main.rect), &mut scores)?;
-                (main.map(|main| main.rect), main, scores.pop())
+                vision.grade(main.filter(|main| vision.judges(main.class)).map(|main| main.rect), &mut graded)?;
+                (main.map(|main| main.rect), main, graded.pop())
             }
         };
         fruit.push(Outcome {
@@ -123,7 +142,9 @@ pub fn measure(
             views: 1,
             corners: rect.map(Rect::corners),
             class: main.map(|main| vision.classes()[main.class].clone()),
-            score,
+            score: None,
+            grade: None,
+            margins,
             confidence: main.map_or(1.0, |main| main.confidence),
             searched: *place == Place::Unknown,
         });
@@ -137,9 +158,26 @@ pub fn measure(
             let key = view.path.parent().filter(|_| in_sequence).unwrap_or(&view.path);
             by_fruit.entry(key.into()).or_default().push(view);
         }
-        fruit = by_fruit.values().map(|views| merge(views)).collect();
+        fruit = by_fruit.values().map(|views| merge_each_grade(views, &references)).collect();
     }
-    Ok(summarise(fruit, vision.classes(), threshold, unreadable))
+    for outcome in &mut fruit {
+        outcome.score = outcome.margins.and_then(|margins| references.score(&margins));
+        outcome.grade = outcome.margins.map(|margins| references.call(&margins, threshold));
+    }
+    let classes = vision.classes().to_vec();
+    let judged = (0..classes.len()).filter(|&class| vision.judges(class)).map(|class| classes[class].clone()).collect();
+    Ok(summarise(fruit, Names { classes, judged, grades: references.grades().into() }, threshold, unreadable))
+}
+
+/// Pools each grade's margins over the views, as the line does.
+fn merge_each_grade(views: &[Outcome], references: &References) -> Outcome {
+    let by_grade = Vec::from_iter((0..references.grades().len()).map(|grade| {
+        let scored = |view: &Outcome| Outcome { score: view.margins.map(|margins| margins[grade]), ..view.clone() };
+        merge(&Vec::from_iter(views.iter().map(scored)))
+    }));
+    let pooled = std::array::from_fn(|grade| by_grade.get(grade).and_then(|merged| merged.score).unwrap_or_default());
+    let shown = &by_grade[references.grades().iter().position(|grade| grade.as_str() == CRACKED).unwrap_or_default()];
+    Outcome { margins: shown.score.map(|_| pooled), ..shown.clone() }
 }
 
 /// One outcome from all the views of a fruit. They pass the line's own tracker, evenly spread along its picture.
@@ -169,7 +207,8 @@ fn merge(views: &[Outcome]) -> Outcome {
     Outcome { views: views.len(), score: last.filter(|last| last.red).and_then(|last| last.score), ..fruit }
 }
 
-fn summarise(fruit: Vec<Outcome>, classes: &[String], threshold: f32, unreadable: Vec<String>) -> Report {
+fn summarise(fruit: Vec<Outcome>, names: Names, threshold: f32, unreadable: Vec<String>) -> Report {
+    let is_grade = |class: &str| names.grades.iter().any(|grade| grade.as_str() == class);
     let (mut confusion, mut by_folder) = (Confusion::new(), BTreeMap::<&str, Vec<&Outcome>>::new());
     for outcome in &fruit {
         tally(&mut confusion, &outcome.folder, &outcome.called(threshold));
@@ -181,18 +220,21 @@ fn summarise(fruit: Vec<Outcome>, classes: &[String], threshold: f32, unreadable
         };
         Folder {
             found: rate(&|outcome| outcome.searched.then_some(outcome.class.is_some())),
-            right_colour: rate(&|outcome| outcome.has_right_colour(classes)),
-            called_cracked: rate(&|outcome| {
-                Some(outcome.score.is_some_and(|score| Verdict::of(score, threshold) == Verdict::Cracked))
-            }),
+            right_colour: rate(&|outcome| outcome.has_right_colour(&names)),
+            called_cracked: rate(&|outcome| is_grade(CRACKED).then(|| outcome.called(threshold) == CRACKED)),
         }
     };
-    let of_class = |class| by_folder.get(class).into_iter().flatten().filter_map(|o| o.counted_score()).collect();
+    let of_class = |class| {
+        let fruit = by_folder.get(class).filter(|_| is_grade(CRACKED));
+        fruit.into_iter().flatten().filter_map(|outcome| outcome.counted_score()).collect()
+    };
     let scores = Scores::new(of_class(CRACKED), of_class(INTACT));
     let Folder { found, right_colour, .. } = rates_of(&Vec::from_iter(&fruit));
     Report {
         rates: scores.at(threshold),
         auc: scores.auc(),
+        grades: names.grades.clone(),
+        accuracy: Accuracy::of(&confusion, is_grade),
         found,
         right_colour,
         folders: by_folder.iter().map(|(&name, fruit)| (name.into(), rates_of(fruit))).collect(),
@@ -210,7 +252,19 @@ mod tests {
     fn outcome(folder: &str, class: Option<&str>, score: Option<f32>) -> Outcome {
         let (image, path, class) = (String::new(), PathBuf::new(), class.map(String::from));
         let corners = class.is_some().then_some([0.0; 4]);
-        Outcome { image, path, folder: folder.into(), views: 1, corners, class, score, confidence: 0.9, searched: true }
+        Outcome {
+            image,
+            path,
+            folder: folder.into(),
+            views: 1,
+            corners,
+            class,
+            score,
+            grade: None,
+            margins: None,
+            confidence: 0.9,
+            searched: true,
+        }
     }
 
     #[test]
@@ -241,11 +295,14 @@ mod tests {
                 outcome(folder, None, None),
             ]);
         }
-        let report = summarise(fruit, &["red".into(), "green".into()], 0.0, Vec::new());
+        let grades = [CRACKED, INTACT].map(|grade| Name::from(grade).unwrap()).into();
+        let names = Names { classes: vec!["red".into(), "green".into()], judged: vec!["red".into()], grades };
+        let report = summarise(fruit, names, 0.0, Vec::new());
         let counts = |rate: Option<Rate>| rate.map(|rate| (rate.count, rate.of));
         assert_eq!(counts(report.rates.caught), Some((1, 3)));
         assert_eq!(counts(report.rates.false_rejects), Some((2, 3)));
         assert_eq!(counts(report.folders[INTACT].called_cracked), Some((0, 3)));
+        assert_eq!(counts(report.accuracy.accuracy), Some((2, 6)));
         assert_eq!(counts(report.found), Some((6, 8)));
         assert_eq!(counts(report.right_colour), Some((3, 7)));
         assert_eq!(counts(report.folders["other"].right_colour), None);

@@ -115,6 +115,12 @@ fn read_labels(path: &Path, classes: usize) -> Result<Vec<Label>> {
     lines.map(|(n, line)| label(line, classes).with_context(|| format!("{}, line {n}", path.display()))).collect()
 }
 
+/// A box as a label file holds it.
+pub fn line(class: usize, rect: Rect, picture: Size) -> String {
+    let [centre, extent] = [rect.centre(), rect.extent()].map(|px| px / picture.as_vec2());
+    format!("{class} {:.5} {:.5} {:.5} {:.5}\n", centre.x, centre.y, extent.x, extent.y)
+}
+
 fn label(line: &str, classes: usize) -> Result<Label> {
     const FORM: &str = "a label is a class number, then centre x, centre y, width and height from 0 to 1";
     let number = |word: &str| word.parse().with_context(|| format!("\"{word}\" is not a number: {FORM}"));
@@ -137,4 +143,47 @@ fn label(line: &str, classes: usize) -> Result<Label> {
         _ => bail!("it has {} numbers: {FORM}", numbers.len()),
     };
     Ok(Label { class: class as usize, share })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::eval::index;
+
+    /// Arbitrary bytes, or pieces of the right words in any order.
+    fn contents(words: &'static str) -> impl Strategy<Value = Vec<u8>> {
+        prop_oneof![any::<Vec<u8>>(), words.prop_map(String::into_bytes)]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_bytes_are_refused_or_give_usable_labels(
+            description in contents("val: (images|\\[images\\]|7|)\nnames: (\\[a, b\\]|\\{0: a\\}|[-\\[\\]{}:, a0-2]{0,9})"),
+            labels in contents("([0-2]( (0\\.[0-9]|0\\.[0-9]|1|-0\\.1|nan|inf)){3,6}\r?\n){0,2}"),
+            boxes in contents("file,x0,y0,x1,y1\n(a(,(-?[0-9]{1,2}|[0-9]|nan|1e40|)){3,5}\n){0,2}"),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let write = |name: &str, bytes: &[u8]| {
+                let path = folder.path().join(name);
+                fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, bytes)).unwrap();
+                path
+            };
+            let is_finite = |rect: Rect| rect.corners().iter().all(|edge| edge.is_finite());
+            write("images/a.jpg", b"");
+            for label in read_labels(&write("labels/a.txt", &labels), 2).unwrap_or_default() {
+                prop_assert!(label.class < 2 && is_finite(label.share));
+            }
+            if let Ok(set) = read(&write("data.yaml", &description), None) {
+                prop_assert!(set.photos[0].labels.iter().all(|label| label.class < set.classes.len()));
+            }
+            for entry in index::read(&write(index::FILE_NAME, &boxes)).unwrap_or_default() {
+                prop_assert!(entry.rect.area() > 0.0 && is_finite(entry.rect));
+            }
+        }
+    }
 }

@@ -8,19 +8,30 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{ahead, jpeg};
 
+/// A small file can claim any size, so this is checked before decoding.
+const MOST_MEGAPIXELS: u64 = 100;
+
 /// Reads a photograph and turns it upright.
 pub fn read(path: &Path) -> Result<RgbImage> {
-    let decode = || -> Result<RgbImage> {
-        let reader = ImageReader::open(path)?.with_guessed_format()?;
-        let is_torn = reader.format() == Some(ImageFormat::Jpeg) && !jpeg::is_whole(&std::fs::read(path)?);
-        ensure!(!is_torn, "it was cut short: copy it again");
-        let mut decoder = reader.into_decoder()?;
-        let orientation = decoder.orientation()?;
-        let mut photo = DynamicImage::from_decoder(decoder)?;
-        photo.apply_orientation(orientation);
-        Ok(photo.into_rgb8())
-    };
-    decode().with_context(|| format!("cannot read {} as a JPEG, PNG, BMP, TIFF or WebP picture", path.display()))
+    let photo = decode(path).map(DynamicImage::into_rgb8);
+    photo.with_context(|| format!("cannot read {} as a JPEG, PNG, BMP, TIFF or WebP picture", path.display()))
+}
+
+/// Upright, with its own channels and bits.
+pub fn decode(path: &Path) -> Result<DynamicImage> {
+    let reader = ImageReader::open(path)?.with_guessed_format()?;
+    let is_torn = reader.format() == Some(ImageFormat::Jpeg) && !jpeg::is_whole(&std::fs::read(path)?);
+    ensure!(!is_torn, "it was cut short: copy it again");
+    let mut decoder = reader.into_decoder()?;
+    let (width, height) = decoder.dimensions();
+    ensure!(
+        u64::from(width) * u64::from(height) <= MOST_MEGAPIXELS * 1_000_000,
+        "it is {width}x{height}, over the limit of {MOST_MEGAPIXELS} megapixels: shrink it, or cut it into parts"
+    );
+    let orientation = decoder.orientation()?;
+    let mut photo = DynamicImage::from_decoder(decoder)?;
+    photo.apply_orientation(orientation);
+    Ok(photo)
 }
 
 /// Reads photographs on every core, and yields them in order.

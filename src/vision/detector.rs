@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use glam::Vec2;
 
-use super::class_names;
+use super::{MOST_FRUIT, class_names};
 use crate::config::DetectorConfig;
 use crate::engine::{Model, Output};
 use crate::frame::{Placement, Rect, Size};
@@ -52,6 +52,11 @@ impl Decoder {
 
     pub(super) fn classes(&self) -> &[String] {
         &self.classes
+    }
+
+    /// Refuses an answer in no known layout, from an input of at most this size.
+    pub(super) fn check(&self, output: Output, largest_input: Size) -> Result<()> {
+        self.layout(output, largest_input).map(drop)
     }
 
     /// The layout, and the number of boxes.
@@ -121,6 +126,9 @@ fn suppress_duplicates(found: &mut Vec<Detection>, overlap: f32) {
     found.sort_unstable_by(|a, b| b.confidence.total_cmp(&a.confidence));
     let mut kept = 0;
     for index in 0..found.len() {
+        if kept == MOST_FRUIT {
+            break;
+        }
         let candidate = found[index];
         if found[..kept].iter().all(|better| better.rect.iou(candidate.rect) <= overlap) {
             found[kept] = candidate;

@@ -2,7 +2,10 @@
 
 pub mod class_names;
 pub mod crops;
+pub mod depth;
 mod detector;
+pub mod heads;
+pub mod plain;
 pub mod references;
 
 pub use detector::Detection;
@@ -14,14 +17,14 @@ use anyhow::{Context, Result, bail, ensure};
 use image::RgbImage;
 use serde::Serialize;
 
-use crate::config::{Backend, Config};
-use crate::engine::{self, Engine, Model, Models};
+use crate::config::{Backend, Config, DetectorMethod};
+use crate::engine::{self, Engine, Model, Models, Sample};
 use crate::frame::{Frame, Placement, Rect, Size};
-use crate::name::Name;
+use crate::name::{self, Name};
 use detector::Decoder;
 
-/// The detector's class that is judged: any ripe or ripening colour.
-pub const JUDGED_CLASS: &str = "red";
+/// A picture gives no more boxes than this, the most confident. One that gives as many is over the limit.
+pub const MOST_FRUIT: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,24 +50,30 @@ pub const MAX_GRADES: usize = 16;
 /// For each of [`Vision::grades`], how far one view favours it over the likeliest other, from -2 to 2.
 pub type Margins = [f32; MAX_GRADES];
 
-/// A fruit in one picture. Only fruit of the judged class has a score.
+/// A fruit in one picture. Only fruit of a judged class has margins.
 #[derive(Clone, Copy, Debug)]
 pub struct Fruit {
     pub detection: Detection,
-    pub score: Option<f32>,
+    pub margins: Option<Margins>,
 }
 
-/// The two networks on one engine. Once warm, it allocates nothing of its own for a frame.
+enum Finder {
+    Network(Decoder),
+    Plain(Box<plain::Finder>),
+}
+
+/// The two networks on one engine. Once warm, it allocates nothing of its own for a frame, except in plain mode and
+/// with a kNN head.
 pub struct Vision {
     engine: Box<dyn Engine>,
     models: Models,
-    decoder: Decoder,
+    finder: Finder,
+    classes: Vec<String>,
     judges: Vec<Name>,
+    embedding_length: usize,
     references: Option<Arc<References>>,
     frame: Size,
     crops: Vec<Placement>,
-    detections: Vec<Detection>,
-    scores: Vec<f32>,
 }
 
 impl Vision {
@@ -77,31 +86,30 @@ impl Vision {
     /// Without references, which a new classifier does not have yet. It detects and embeds, but cannot score.
     pub fn open_untaught(config: &Config) -> Result<Self> {
         let models = Models::read(&config.detector, &config.classifier)?;
-        let mut vision = Self {
-            decoder: Decoder::new(&models.detector, &config.detector)?,
-            judges: config.classifier.judges.clone(),
-            engine: engine::open(&config.engine, &models)?,
-            references: None,
-            frame: Size::default(),
-            crops: Vec::with_capacity(models.batch),
-            detections: Vec::new(),
-            scores: Vec::new(),
-            models,
-        };
+        let decoder = Decoder::new(&models.detector, &config.detector)?;
+        let engine = engine::open(&config.engine, &models)?;
+        let Sample { detection, embedding_length } = engine.sample();
         // Only its answer shows a detector's layout, and a wrong one must be refused before any sorting.
-        vision.load(&Frame::from(&vision.blank()))?;
-        vision.detect(&mut Vec::new())?;
-        Ok(vision)
+        decoder.check(detection, models.largest_detector_input())?;
+        let judges = config.classifier.judges.clone();
+        let (classes, judges, finder) = match config.detector.method {
+            DetectorMethod::Network => (decoder.classes().into(), judges, Finder::Network(decoder)),
+            DetectorMethod::Plain => {
+                let judges = if judges.is_empty() { judges } else { vec![name::new(plain::CLASS)?] };
+                (vec![plain::CLASS.into()], judges, Finder::Plain(Box::new(plain::Finder::new(&config.detector))))
+            }
+        };
+        let (frame, crops) = (Size::default(), Vec::with_capacity(models.batch));
+        Ok(Self { engine, models, finder, classes, judges, embedding_length, references: None, frame, crops })
     }
 
     /// The references that the configuration names, if they suit this classifier.
-    pub fn read_references(&mut self, config: &Config) -> Result<References> {
-        let length = self.embed_crop(&self.blank())?.len();
-        References::read(config.classifier.references.as_deref(), &self.models.classifier, length)
+    pub fn read_references(&self, config: &Config) -> Result<References> {
+        References::read(config.classifier.references.as_deref(), &self.models.classifier, self.embedding_length)
     }
 
-    fn blank(&self) -> RgbImage {
-        RgbImage::new(self.models.crop.width, self.models.crop.height)
+    pub fn embedding_length(&self) -> usize {
+        self.embedding_length
     }
 
     pub fn backend(&self) -> Backend {
@@ -114,7 +122,7 @@ impl Vision {
 
     /// The detector's class names, indexed by [`Detection::class`].
     pub fn classes(&self) -> &[String] {
-        self.decoder.classes()
+        &self.classes
     }
 
     /// Whether fruit of this class of the detector's is classified.
@@ -143,6 +151,9 @@ impl Vision {
     /// Takes the frame that `detect`, `embed` and `score` read.
     pub fn load(&mut self, frame: &Frame) -> Result<()> {
         self.frame = frame.size();
+        if let Finder::Plain(finder) = &mut self.finder {
+            finder.load(frame)?;
+        }
         self.engine.load(frame)
     }
 
@@ -156,11 +167,15 @@ impl Vision {
     pub fn detect_within(&mut self, region: Rect, found: &mut Vec<Detection>) -> Result<()> {
         let region = Rect { min: region.min.floor(), max: region.max.ceil() }.intersection(self.frame.bounds());
         ensure!(region.area() > 0.0, "the region to look at lies outside the {} picture", self.frame);
+        let decoder = match &mut self.finder {
+            Finder::Network(decoder) => decoder,
+            Finder::Plain(finder) => return finder.find(region, found),
+        };
         let [width, height] = region.extent().as_uvec2().into();
         let letterbox = Placement::letterbox_of(region, self.models.detector_input(Size::new(width, height)));
         let output = self.engine.detect(&letterbox)?;
         ensure_numbers(output.values, &self.models.detector)?;
-        self.decoder.decode(output, &letterbox, found)
+        decoder.decode(output, &letterbox, found)
     }
 
     /// Hands each box's embedding to `each`, in order, in as many batches as it takes.
@@ -187,16 +202,20 @@ impl Vision {
         Ok(embedding)
     }
 
-    /// Replaces `scores` with one score a box. Higher is more likely cracked.
+    /// Replaces `scores` with one number a box, for timing and comparing engines: the margin of `cracked`, or where
+    /// there is no such class that of the first.
     pub fn score(&mut self, boxes: impl IntoIterator<Item = Rect>, scores: &mut Vec<f32>) -> Result<()> {
         scores.clear();
         let references = self.references()?;
-        self.embed(boxes, |embedding| scores.push(references.score(embedding)))
+        self.embed(boxes, |embedding| {
+            let margins = references.margins(embedding);
+            scores.push(references.score(&margins).unwrap_or(margins[0]));
+        })
     }
 
-    /// The classes of the references.
+    /// The classes of the references, in the order of their names.
     pub fn grades(&self) -> &[Name] {
-        self.references.as_ref().map_or(&[], |references| &references.grades)
+        self.references.as_ref().map_or(&[], |references| references.grades())
     }
 
     /// Replaces `margins` with those of each box.
@@ -211,27 +230,27 @@ impl Vision {
         self.references.as_ref().map_or("", |references| &references.sha256)
     }
 
-    pub fn score_crop(&mut self, crop: &RgbImage) -> Result<f32> {
-        Ok(self.references()?.score(self.embed_crop(crop)?))
-    }
-
-    fn references(&self) -> Result<Arc<References>> {
+    pub fn references(&self) -> Result<Arc<References>> {
         self.references.clone().context("the classifier was opened without references")
     }
 
-    /// The whole pipeline on one picture. Replaces `fruit`.
-    pub fn judge(&mut self, frame: &Frame, fruit: &mut Vec<Fruit>) -> Result<()> {
-        let (mut detections, mut scores) = (std::mem::take(&mut self.detections), std::mem::take(&mut self.scores));
+    /// The whole pipeline on one picture.
+    pub fn judge(&mut self, frame: &Frame) -> Result<Vec<Fruit>> {
+        let (mut found, mut margins) = (Vec::new(), Vec::new());
         self.load(frame)?;
-        self.detect(&mut detections)?;
-        fruit.clear();
-        fruit.extend(detections.iter().map(|&detection| Fruit { detection, score: None }));
-        detections.retain(|found| self.judges(found.class));
-        self.score(detections.iter().map(|found| found.rect), &mut scores)?;
-        let judged = fruit.iter_mut().filter(|fruit| self.judges(fruit.detection.class));
-        judged.zip(&scores).for_each(|(fruit, &score)| fruit.score = Some(score));
-        (self.detections, self.scores) = (detections, scores);
-        Ok(())
+        self.detect(&mut found)?;
+        ensure!(
+            found.len() < MOST_FRUIT,
+            "it shows {MOST_FRUIT} or more fruit, which is over the limit: cut it into parts, or raise detector.confidence"
+        );
+        let judged = Vec::from_iter(found.iter().filter(|found| self.judges(found.class)).map(|found| found.rect));
+        self.grade(judged, &mut margins)?;
+        let mut margins = margins.into_iter();
+        let fruit = |detection: Detection| Fruit {
+            detection,
+            margins: self.judges(detection.class).then(|| margins.next()).flatten(),
+        };
+        Ok(found.into_iter().map(fruit).collect())
     }
 }
 

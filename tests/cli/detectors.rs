@@ -23,7 +23,8 @@ const DENSE: usize = 3 * (INPUT_PX * INPUT_PX) * (16 + 4 + 1) / 1024;
 #[test]
 fn every_layout_gives_the_same_fruit() {
     let expected = json!([
-        {"box": [32.0, 16.0, 96.0, 48.0], "class": "red", "confidence": 0.75, "verdict": "intact", "score": -1.0}
+        {"box": [32.0, 16.0, 96.0, 48.0], "class": "red", "confidence": 0.75, "verdict": "intact", "score": -1.0,
+         "grade": "intact", "margins": {"cracked": -1.0, "intact": 1.0}}
     ]);
     // Each has the fruit, and then a less confident duplicate of the other class.
     let columns = [32.0, 33.0, 32.0, 32.0, 32.0, 32.0, 16.0, 16.0, 0.75, 0.1, 0.2, 0.7];

@@ -21,8 +21,10 @@ fn the_json_is_a_line_an_image() {
     let toys = Toys::new();
     toys.photo("a.png", BLUE);
     let expected = json!({"image": "./a.png", "width": 128, "height": 64, "fruit": [
-        {"box": [4.0, 24.0, 20.0, 40.0], "class": "green", "confidence": 0.95, "verdict": null, "score": null},
-        {"box": [32.0, 16.0, 96.0, 48.0], "class": "red", "confidence": 0.9, "verdict": "cracked", "score": 1.0},
+        {"box": [4.0, 24.0, 20.0, 40.0], "class": "green", "confidence": 0.95, "verdict": null, "score": null,
+         "grade": null, "margins": null},
+        {"box": [32.0, 16.0, 96.0, 48.0], "class": "red", "confidence": 0.9, "verdict": "cracked", "score": 1.0,
+         "grade": "cracked", "margins": {"cracked": 1.0, "intact": -1.0}},
     ]});
     assert_eq!(reports(&finish(&mut toys.culler("inspect ./a.png ./a.png --json")).exits(0)), vec![expected; 2]);
     let stricter = finish(&mut toys.culler("inspect a.png --set classifier.threshold=1")).exits(0);

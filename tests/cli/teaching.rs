@@ -48,7 +48,7 @@ fn a_mislabelled_photograph_is_named_and_a_broken_one_does_not_stop_the_rest() {
     toys.write("site/intact/broken.png", "");
     let done = finish(&mut toys.culler("enrol site --out site.json")).exits(1).says("broken.png");
     assert!(done.stdout.contains("6 cracked, 7 intact") && done.stdout.contains("site/intact/wrong.png"), "{done:?}");
-    assert_eq!(stored(&toys, "site.json")["format"], 1);
+    assert_eq!(stored(&toys, "site.json")["format"], 2);
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn unusable_references_get_their_cause_and_remedy() {
         (sound.replace("[0,0,1]", "[0,1]"), "has 2 values for cracked", "culler enrol"),
         (sound.replace("[0,0,1]", "[0,0,0]"), "points nowhere", "culler enrol"),
         (sound.replace("intact", "ripe"), "no intact class", "culler enrol"),
-        (r#"{"format": 2, "heads": []}"#.into(), "format 2", "update culler"),
+        (r#"{"format": 3, "heads": []}"#.into(), "format 3", "update culler"),
     ] {
         toys.write("references.json", text);
         finish(&mut toys.culler("inspect site")).exits(1).says("references.json").says(cause).says(remedy);

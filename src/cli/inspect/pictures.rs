@@ -10,7 +10,8 @@ use image::{Rgb, RgbImage};
 
 use super::Found;
 use crate::frame::{Size, annotate};
-use crate::vision::{Verdict, crops};
+use crate::vision::crops;
+use crate::vision::references::CRACKED;
 
 /// With a suffix of its own, a result cannot take the place of a photograph.
 const ANNOTATED_SUFFIX: &str = ".judged.jpg";
@@ -75,7 +76,7 @@ pub(super) struct Wanted {
 impl Wanted {
     pub(super) fn save(self, mut photo: RgbImage, fruit: &[Found], crop: Size) -> Result<()> {
         if !self.crops.is_empty() {
-            let judged = fruit.iter().filter(|found| found.score.is_some()).map(|found| found.rect);
+            let judged = fruit.iter().filter(|found| found.grade.is_some()).map(|found| found.rect);
             for (path, crop) in self.crops.iter().zip(crops::cut(&photo, judged, crop)?) {
                 write(path, &crops::to_png(&crop)?)?;
             }
@@ -84,9 +85,9 @@ impl Wanted {
         // The most confident come first, and belong on top.
         for found in fruit.iter().rev() {
             // These stay apart for people who confuse red and green, and stand out on fruit of either.
-            let colour = match found.verdict {
-                Some(Verdict::Cracked) => Rgb([255, 221, 0]),
-                Some(Verdict::Intact) => Rgb([70, 180, 255]),
+            let colour = match found.grade.as_deref() {
+                Some(CRACKED) => Rgb([255, 221, 0]),
+                Some(_) => Rgb([70, 180, 255]),
                 None => Rgb([235, 235, 235]),
             };
             annotate::mark(&mut photo, found.rect, &found.caption(), colour);

@@ -15,7 +15,7 @@ pub use workshop::{Proof, Source, Workshop, export};
 
 use anyhow::{Context, Result};
 
-use super::{Engine, Models, Output, Role};
+use super::{Engine, Models, Output, Role, Sample};
 use crate::config::{Backend, EngineConfig};
 use crate::frame::{Frame, Placement};
 use preprocess::Preprocessor;
@@ -56,6 +56,10 @@ pub(super) fn usual_shape(plan: &[u8]) -> Result<[usize; 4]> {
 impl Engine for TensorRtEngine {
     fn backend(&self) -> Backend {
         Backend::TensorRt
+    }
+
+    fn sample(&self) -> Sample<'_> {
+        Sample { detection: self.detector.first_row(), embedding_length: self.classifier.first_row().values.len() }
     }
 
     fn load(&mut self, frame: &Frame) -> Result<()> {

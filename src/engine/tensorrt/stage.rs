@@ -102,6 +102,11 @@ impl Stage {
         matches!(self.launch, Launch::Replay(_))
     }
 
+    /// Of the last answer.
+    pub(super) fn first_row(&self) -> Output<'_> {
+        Output { values: &self.answer.values[..self.answer.values.len() / self.batch], ..self.answer.output() }
+    }
+
     /// Runs the whole batch, however few the placements: one shape keeps one graph, and costs a GPU little.
     pub(super) fn run(&mut self, frame: &Preprocessor, placements: &[Placement]) -> Result<Output<'_>> {
         let size = placements[0].input;

@@ -12,14 +12,15 @@ use rayon::prelude::*;
 
 use super::{Portrait, Scene, Stock};
 use crate::config::Config;
+use crate::eval::yolo;
 use crate::frame::{Frame, Placement, Rect, Resampler, Size, Window};
 use crate::sim::draw::Dice;
-use crate::vision::{Vision, crops};
+use crate::vision::{Vision, crops, plain};
 
 /// Hidden, so that it is not taken for a class.
 const CRACK_MAPS: &str = ".crack-maps";
 const SCENES_PER_VALIDATION_SCENE: u32 = 20;
-const DESCRIPTION: &str = "train: images/train\nval: images/val\nnames:\n  0: red\n  1: green\n";
+const DESCRIPTION: &str = "train: images/train\nval: images/val\nnames:\n";
 
 pub struct Order<'a> {
     pub out: &'a Path,
@@ -39,15 +40,15 @@ impl Order<'_> {
             let mut jpeg = Vec::new();
             JpegEncoder::new_with_quality(&mut jpeg, 95).encode_image(&scene.picture)?;
             fs::write(self.place(&format!("images/{split}"), index, ".jpg")?, jpeg)?;
-            let lines = scene.labels.iter().map(|label| {
-                let [centre, extent] = [label.rect.centre(), label.rect.extent()].map(|px| px / self.size.as_vec2());
-                format!("{} {:.5} {:.5} {:.5} {:.5}\n", u8::from(!label.ripe), centre.x, centre.y, extent.x, extent.y)
-            });
+            let class = |ripe: bool| usize::from(!ripe && !self.stock.is_any_crop);
+            let lines = scene.labels.iter().map(|label| yolo::line(class(label.ripe), label.rect, self.size));
             fs::write(self.place(&format!("labels/{split}"), index, ".txt")?, lines.collect::<String>())?;
             self.bar.inc(1);
             anyhow::Ok(())
         })?;
-        Ok(fs::write(self.out.join("data.yaml"), DESCRIPTION)?)
+        let classes = if self.stock.is_any_crop { &[plain::CLASS][..] } else { &["red", "green"] };
+        let names: String = classes.iter().enumerate().map(|(nth, name)| format!("  {nth}: {name}\n")).collect();
+        Ok(fs::write(self.out.join("data.yaml"), DESCRIPTION.to_owned() + &names)?)
     }
 
     /// A folder a class. With a configuration, its detector's boxes cut the crops, as on the line.

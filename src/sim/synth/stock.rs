@@ -18,12 +18,18 @@ pub struct Stock {
     /// By class, then by the folder that they came from.
     cutouts: BTreeMap<String, BTreeMap<PathBuf, Vec<Arc<Cutout>>>>,
     pub backgrounds: Vec<RgbImage>,
+    /// The cut-outs may be of any crop, so scenes show nothing else, and give them one class.
+    pub is_any_crop: bool,
 }
 
 impl Stock {
     pub fn add(&mut self, class: &str, source: &Path, cutout: Cutout) {
         let sources = self.cutouts.entry(class.to_owned()).or_default();
         sources.entry(source.to_owned()).or_default().push(Arc::new(cutout));
+    }
+
+    pub fn has_fruit(&self) -> bool {
+        !self.cutouts.is_empty()
     }
 
     pub(super) fn pick(&self, dice: &mut Dice, class: &str) -> Option<&Arc<Cutout>> {
@@ -47,6 +53,10 @@ impl Stock {
 
     /// A fruit of that variety, drawn or photographed, in any condition.
     pub(super) fn any_fruit(&self, dice: &mut Dice, variety: Variety, cracked_share: f32) -> Fruit {
+        if self.is_any_crop {
+            let class = *dice.pick(&Vec::from_iter(self.cutouts.keys()));
+            return Fruit::photographed(self.pick(dice, class).expect("the class is in stock").clone());
+        }
         let real_green = variety == Variety::Green && dice.chance(0.6);
         let class = if real_green { GREEN } else { self.pick_ripe_class(dice) };
         let fruit = match self.pick(dice, class).filter(|cutout| cutout.is_mostly_skin() && dice.chance(0.65)) {

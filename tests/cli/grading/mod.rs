@@ -1,1 +1,5 @@
-//! Other classes, heads, plain backgrounds and depth.
+//! Grading beyond cracks: other classes, heads, crops, backgrounds, and depth.
+
+mod classes;
+mod depth;
+mod finding;
