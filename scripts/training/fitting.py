@@ -16,7 +16,8 @@ from tqdm import tqdm
 
 # Validations over a whole run.
 CHECKS = 16
-# A phase ends early after this many checks with no better validation loss.
+# A phase ends early after this many checks with no better validation loss. Only its second half counts: until the
+# learning rate falls, the loss wanders.
 PATIENCE = 5
 WARM_UP_SHARE = 0.04
 # The backbone learns more slowly than the new layers, to keep what ImageNet taught it.
@@ -154,7 +155,7 @@ def run_phase(network: nn.Module, phase: Phase, plan: Plan, state: dict[str, Any
                 loss = phase.validation_loss()
             if not math.isfinite(loss):
                 raise SystemExit("training diverged: delete the checkpoint and try a lower --rate")
-            state["stale"] += 1
+            state["stale"] += until > 0.5
             if loss < state["best_loss"]:
                 state.update(best_loss=loss, best=copy.deepcopy(network.state_dict()), stale=0)
             state.update(checks=state["checks"] + 1, spent=time.monotonic() - began, optimiser=optimiser.state_dict())
