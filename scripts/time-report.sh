@@ -11,7 +11,7 @@ PRAGMA application_id = 0x63756C6C; PRAGMA user_version = 1; BEGIN;
 $(cat "$(dirname "$0")/../src/records/schema.sql")
 INSERT INTO lot SELECT value, 'Lot ' || value, 1.8e12, 1.8e12, 1, NULL, 0 FROM generate_series(1, 2000);
 INSERT INTO tally SELECT value + 1, 2000 - value / 16, value % 8 + 1, 'red', iif(value & 8, 'cracked', 'intact'),
-    iif(value & 8, 'reject', ''), iif(value & 8, 'rejected', 'passed'), '', iif(value < 16, 625000, 500),
+    iif(value & 8, 'reject', ''), iif(value & 8, 'rejected', 'passed'), '', 0, iif(value < 16, 625000, 500),
     iif(value < 16, 625000, 0), iif(value < 16, 0, 500) FROM generate_series(0, 31999);
 INSERT INTO fruit_row SELECT value, value % 16 + 1, 1.8e12 + value * 31, random() / 5e18, 7, 20 + value % 151 / 10.0
     FROM generate_series(1, 10000000);

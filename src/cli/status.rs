@@ -68,16 +68,21 @@ fn describe(status: &Value) -> String {
     let lanes = items(&status["lanes"]).zip(1..).map(|(ledger, lane)| row(format!("Lane {lane}"), ledger));
     let headings: Vec<_> = ["Since the start"].into_iter().chain(lot::COUNTS).collect();
     page += &format!("\n{}", Table::new(&headings, lanes.chain([row("Whole belt".into(), &status["ledger"])])));
-    let causes = entries(&status["ledger"]["missed_because"]).filter(|(_, fruit)| count(fruit) > 0);
-    let causes: Vec<_> =
-        causes.map(|(why, fruit)| format!("{} {}", grouped(count(fruit)), why.replace('_', " "))).collect();
-    if !causes.is_empty() {
-        page += &format!("Missed, by cause: {}\n", causes.join(", "));
+    for (heading, key) in [("Rejected, by exit", "exits"), ("Missed, by cause", "missed_because")] {
+        let parts = entries(&status["ledger"][key]).filter(|(_, fruit)| count(fruit) > 0);
+        let parts: Vec<_> =
+            parts.map(|(name, fruit)| format!("{} {}", name.replace('_', " "), grouped(count(fruit)))).collect();
+        if !parts.is_empty() && status["ledger"][key].get("reject").is_none_or(|_| parts.len() > 1) {
+            page += &format!("{heading}: {}\n", parts.join(", "));
+        }
     }
-    page
+    match count(&status["ledger"]["swept"]) {
+        0 => page,
+        swept => page + &format!("Caught in the air for a neighbour: {}\n", grouped(swept)),
+    }
 }
 
-fn facts(status: &Value) -> [(&'static str, String); 7] {
+fn facts(status: &Value) -> [(&'static str, String); 8] {
     let number = |value: &Value| value.as_f64().unwrap_or_default();
     let lot = serde_json::from_value(status["lot"].clone()).map_or("none is open".into(), |lot| lot::describe(&lot));
     let up = std::time::Duration::from_secs(status["uptime_s"].as_u64().unwrap_or_default());
@@ -91,11 +96,15 @@ fn facts(status: &Value) -> [(&'static str, String); 7] {
     valves.sort_by_key(|(output, _)| output.parse::<u8>().ok());
     let valves: Vec<_> =
         valves.iter().map(|(output, cycles)| format!("{} on output {output}", grouped(count(cycles)))).collect();
+    let inputs = entries(&status["board"]["inputs"]).filter_map(|(name, is_on)| {
+        Some(format!("{} {}", name.replace('_', " "), if is_on.as_bool()? { "on" } else { "off" }))
+    });
     [
         ("Lot", lot),
         ("Recipe", text(&status["recipe"]).into()),
         ("Up", format!("{}{engine}", indicatif::HumanDuration(up))),
         ("Belt", format!("{:.0} mm/s", number(&status["belt_speed_mm_s"]))),
+        ("Inputs", inputs.collect::<Vec<_>>().join(", ")),
         ("Frames", format!("{captured} captured, {skipped} skipped, {dropped} corrupt")),
         ("Latency", if slow_ms > 0.0 { latency } else { String::new() }),
         ("Valves", if valves.is_empty() { String::new() } else { format!("lifetime cycles: {}", valves.join(", ")) }),

@@ -9,7 +9,7 @@ use crate::daemon::Settings;
 use crate::line::{Fate, Record};
 use crate::name::Name;
 
-/// Ten minutes of a fast lane.
+/// Ten minutes of a fast lane, in 4 MB.
 pub(super) const MOST_ROWS: usize = 20_000;
 const MOST_SPECIMENS: usize = 128;
 const MOST_EVENTS: usize = 1000;
@@ -25,6 +25,7 @@ pub(super) struct Kind {
     pub exit: Name,
     pub fate: &'static str,
     pub cause: Name,
+    pub is_swept: bool,
 }
 
 /// The name that JSON has for a plain variant.
@@ -35,7 +36,6 @@ pub(super) fn word(variant: impl Serialize) -> Name {
 impl Kind {
     pub(super) fn of(record: &Record) -> Self {
         let (fate, cause) = match record.fate {
-            Fate::Passed if record.is_swept => ("passed", word("swept")),
             Fate::Passed => ("passed", Name::new()),
             Fate::Rejected => ("rejected", Name::new()),
             Fate::Missed(miss) => ("missed", word(miss)),
@@ -47,6 +47,7 @@ impl Kind {
             exit: record.exit.unwrap_or_default(),
             fate,
             cause,
+            is_swept: record.is_swept,
         }
     }
 }

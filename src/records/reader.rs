@@ -23,7 +23,7 @@ pub struct Lot {
     pub passed: i64,
     pub rejected: i64,
     pub missed: i64,
-    /// Of the passed, those caught in a neighbour's pulse.
+    /// Those caught in a neighbour's pulse, at an exit that was not their own.
     pub swept: i64,
 }
 
@@ -93,7 +93,7 @@ fn all<T>(
 
 fn lots_up_to(database: &Connection, number: i64, limit: usize) -> Result<Vec<Lot>> {
     let query = "SELECT lot.id, name, started_ms, ended_ms, sum(iif(fate = 'passed', fruit, 0)),
-            sum(iif(fate = 'rejected', fruit, 0)), sum(iif(fate = 'missed', fruit, 0)), sum(iif(cause = 'swept', fruit, 0))
+            sum(iif(fate = 'rejected', fruit, 0)), sum(iif(fate = 'missed', fruit, 0)), sum(iif(is_swept, fruit, 0))
         FROM (SELECT * FROM lot WHERE id <= ? ORDER BY id DESC LIMIT ?) AS lot LEFT JOIN tally ON tally.lot = lot.id
         GROUP BY lot.id ORDER BY lot.id DESC";
     all(database, query, [number, limit.try_into().unwrap_or(i64::MAX)], |row| {
@@ -141,11 +141,11 @@ fn lot_report(database: &Connection, number: i64, events: Vec<Event>) -> Result<
         FROM lot WHERE id = ?1";
     let (crashes, first_setup, first_id, end_id): (_, Option<i64>, _, _) =
         database.query_row(query, [number], |row| row.try_into())?;
-    let query = "SELECT id, lane, class, grade, exit, fate, cause, fruit, listed, pruned FROM tally WHERE lot = ?
-        ORDER BY lane, class, grade, exit, fate, cause";
+    let query = "SELECT id, lane, class, grade, exit, fate, cause, is_swept, fruit, listed, pruned
+        FROM tally WHERE lot = ? ORDER BY lane, class, grade, exit, fate, cause";
     let tallies = all(database, query, [number], |row| {
-        let (id, lane, class, grade, exit, fate, cause, fruit, listed, pruned) = row.try_into()?;
-        Ok(Tally { id, lane, class, grade, exit, fate, cause, fruit, listed, pruned })
+        let (id, lane, class, grade, exit, fate, cause, is_swept, fruit, listed, pruned) = row.try_into()?;
+        Ok(Tally { id, lane, class, grade, exit, fate, cause, is_swept, fruit, listed, pruned })
     })?;
     let query = "SELECT at_ms, version, detector_sha256, classifier_sha256, references_sha256, keys FROM settings
         WHERE id BETWEEN coalesce(?1, 0) AND coalesce((SELECT settings FROM lot WHERE id > ?2 ORDER BY id), 1e18)

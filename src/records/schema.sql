@@ -19,11 +19,12 @@ CREATE TABLE tally (
     grade TEXT NOT NULL,
     exit TEXT NOT NULL,
     fate TEXT NOT NULL,             -- passed, rejected or missed
-    cause TEXT NOT NULL,            -- why it was missed; or "swept", of a passed fruit
+    cause TEXT NOT NULL,            -- why it was missed
+    is_swept INTEGER NOT NULL,      -- caught in a neighbour's air, at an exit that was not its own
     fruit INTEGER NOT NULL,
     listed INTEGER NOT NULL,        -- of those, how many have a fruit_row
     pruned INTEGER NOT NULL DEFAULT 0,  -- and how many lost theirs to the size cap
-    UNIQUE (lot, lane, class, grade, exit, fate, cause)
+    UNIQUE (lot, lane, class, grade, exit, fate, cause, is_swept)
 );
 
 CREATE TABLE fruit_row (
@@ -37,7 +38,7 @@ CREATE TABLE fruit_row (
 
 CREATE VIEW fruit AS
 SELECT fruit_row.id, lot, at_ms, nullif(lane, 0) AS lane, class, nullif(grade, '') AS grade,
-    nullif(exit, '') AS exit, fate, nullif(cause, '') AS cause, score, views, diameter_mm
+    nullif(exit, '') AS exit, fate, nullif(cause, '') AS cause, is_swept, score, views, diameter_mm
 FROM fruit_row CROSS JOIN tally ON tally.id = fruit_row.tally;
 
 CREATE TABLE valve (

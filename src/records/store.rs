@@ -62,7 +62,8 @@ impl Pen<'_> {
             self.start_lot(None, since_ms)?;
             // What happened since the last lot has no other report to be in.
             self.database.execute(
-                "UPDATE event SET lot = ? WHERE id > coalesce((SELECT id FROM event WHERE lot > 0 ORDER BY id DESC), 0)",
+                "UPDATE event SET lot = ?
+                 WHERE id > coalesce((SELECT id FROM event WHERE lot > 0 ORDER BY id DESC), 0)",
                 [self.lot],
             )?;
         }
@@ -71,13 +72,15 @@ impl Pen<'_> {
         let mut listed = BTreeMap::<&Kind, i64>::new();
         chapter.rows.iter().for_each(|row| *listed.entry(&row.kind).or_default() += 1);
         let mut tally = self.database.prepare_cached(
-            "INSERT INTO tally (lot, lane, class, grade, exit, fate, cause, fruit, listed) VALUES (?,?,?,?,?,?,?,?,?)
+            "INSERT INTO tally (lot, lane, class, grade, exit, fate, cause, is_swept, fruit, listed)
+             VALUES (?,?,?,?,?,?,?,?,?,?)
              ON CONFLICT DO UPDATE SET fruit = fruit + excluded.fruit, listed = listed + excluded.listed RETURNING id",
         )?;
         let mut tallies = BTreeMap::<&Kind, i64>::new();
         for (kind, fruit) in &chapter.counts {
-            let (Kind { lane, class, grade, exit, fate, cause }, listed) = (kind, listed.get(kind).unwrap_or(&0));
-            let values = params![self.lot, lane, &**class, &**grade, &**exit, fate, &**cause, fruit, listed];
+            let (Kind { lane, class, grade, exit, fate, cause, is_swept }, listed) =
+                (kind, listed.get(kind).unwrap_or(&0));
+            let values = params![self.lot, lane, &**class, &**grade, &**exit, fate, &**cause, is_swept, fruit, listed];
             tallies.insert(kind, tally.query_row(values, |row| row.get(0))?);
         }
         let mut fruit = self.database.prepare_cached("INSERT INTO fruit_row VALUES (?,?,?,?,?,?)")?;
@@ -128,8 +131,9 @@ impl Pen<'_> {
         let keys = serde_json::to_string(keys)?;
         self.database.execute(
             "INSERT INTO settings SELECT NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE (?4, ?5, ?6, ?7, ?8) IS NOT
-             (SELECT version, detector_sha256, classifier_sha256, references_sha256, keys FROM settings ORDER BY id DESC)",
-            params![self.lot, at_ms, self.next_fruit, version, detector_sha256, classifier_sha256, references_sha256, keys],
+             (SELECT version, detector_sha256, classifier_sha256, references_sha256, keys
+              FROM settings ORDER BY id DESC)",
+            (self.lot, at_ms, self.next_fruit, version, detector_sha256, classifier_sha256, references_sha256, keys),
         )?;
         Ok(())
     }

@@ -265,3 +265,23 @@ fn one_error_ten_thousand_times_is_one_record() {
     let states: Vec<_> = batch.chapters[0].events.iter().map(|event| &event.state).collect();
     assert_eq!(states, ["fault", "cleared"]);
 }
+
+#[test]
+fn valve_cycles_count_in_their_lot_and_over_the_valves_life() {
+    let folder = tempfile::tempdir().unwrap();
+    for lot in ["A", "B"] {
+        let records = attach(folder.path());
+        let core = records.core().unwrap();
+        start_lot(&records, lot);
+        for cycles in [2, 2, 7] {
+            let mut status = core.daemon.status();
+            status.board.cycles = [(3, cycles)].into();
+            lock(&core.recorder).hear(&crate::daemon::Event::Status(&status), core);
+        }
+        flush(&records);
+        let number = records.open_lot().unwrap().number;
+        assert_eq!(records.report(number).unwrap().lots[0].valve_cycles, [(3, 7)].into());
+        assert_eq!(records.lifetime_cycles(), [(3, 7 * number)].into());
+        records.close();
+    }
+}

@@ -48,6 +48,7 @@ pub struct Tally {
     pub exit: String,
     pub fate: String,
     pub cause: String,
+    pub is_swept: bool,
     pub fruit: i64,
     pub listed: i64,
     pub pruned: i64,
@@ -78,8 +79,8 @@ impl LotReport {
                 groups.push((key, Sums::default()));
                 groups.len() - 1
             });
-            let Tally { fate, cause, fruit, .. } = tally;
-            let belongs = [true, fate == "passed", fate == "rejected", fate == "missed", cause == "swept"];
+            let Tally { fate, is_swept, fruit, .. } = tally;
+            let belongs = [true, fate == "passed", fate == "rejected", fate == "missed", *is_swept];
             groups[at].1.iter_mut().zip(belongs).for_each(|(sum, belongs)| *sum += fruit * i64::from(belongs));
         }
         groups

@@ -56,7 +56,7 @@ fn article(report: &LotReport) -> String {
         html += &format!("<div><dt>{name}</dt><dd>{} <small>{share}</small></dd></div>", grouped(count));
     }
     html += "</dl><p class=\"quiet\">Missed fruit was to be rejected, and got no air. \
-             Swept fruit counts as passed, but was caught in the air for a neighbour.</p>\n";
+             Swept fruit counts as it was meant to go, but was caught in the air for a neighbour.</p>\n";
     html.extend(report.gaps().iter().map(|gap| format!("<p class=\"gaps\">{}</p>\n", encode_text(gap))));
 
     for (label, name) in ["Lane", "Class", "Grade", "Exit"].into_iter().enumerate() {

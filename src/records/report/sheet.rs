@@ -71,13 +71,14 @@ pub(in crate::records) fn write_fruit(
     let mut out = BufWriter::with_capacity(1 << 16, out);
     write!(
         out,
-        "{BYTE_ORDER_MARK}id,time,lot_number,lot,lane,class,grade,exit,fate,cause,score,views,diameter_mm\r\n"
+        "{BYTE_ORDER_MARK}id,time,lot_number,lot,lane,class,grade,exit,fate,cause,swept,score,views,diameter_mm\r\n"
     )?;
     let mut select = database.prepare("SELECT * FROM fruit_row WHERE id >= ? AND id < ? ORDER BY id LIMIT ?")?;
     let mut time = (i64::MIN, String::new());
     for report in &report.lots {
         let shared = report.tallies.iter().map(|tally| {
-            let own = tally.labels().into_iter().chain([tally.fate.clone(), tally.cause.clone()]);
+            let outcome = [tally.fate.clone(), tally.cause.clone(), u8::from(tally.is_swept).to_string()];
+            let own = tally.labels().into_iter().chain(outcome);
             let row = [report.lot.number.to_string(), report.lot.title().into()].into_iter().chain(own);
             (tally.id, cells(row.map(|cell| text(&cell))))
         });

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use culler::config::Config;
 use culler::frame::photo;
 use culler::vision::Vision;
+use rustix::process::{Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use crate::support::{culler, finish, real_time};
 use line::{Line, until};
@@ -133,6 +134,11 @@ fn the_socket_is_private_takes_a_long_path_and_passes_to_a_second_daemon() {
     confused.read_to_string(&mut reply).unwrap();
     assert!(reply.contains("does not know this request"), "{reply}");
 
+    kill_process(first.pid(), Signal::STOP).unwrap();
+    waitid(WaitId::Pid(first.pid()), WaitIdOptions::STOPPED).unwrap();
+    connect().write_all(b"{\"request\": \"start_lot\", \"name\": \"given up\"}\n").unwrap();
+    kill_process(first.pid(), Signal::CONT).unwrap();
+
     let second = line.start();
     second.logs("another culler is using it");
     line.ask(&["lot", "start", "first"]).exits(0);
@@ -143,4 +149,5 @@ fn the_socket_is_private_takes_a_long_path_and_passes_to_a_second_daemon() {
     assert!(socket.exists());
     assert_eq!(line.ask(&["status", "--json"]).exits(1).json()["state"], "stopped");
     assert!(line.ask(&["report"]).exits(0).stdout.contains("Sudden stops"));
+    line.ask(&["report", "given up"]).exits(1).says("no lot is named");
 }
