@@ -92,7 +92,7 @@ fn lots_survive_a_restart_and_their_reports_add_up() {
 }
 
 #[test]
-fn a_saved_crop_scores_as_its_fruit_did_and_enrol_takes_the_folder() {
+fn a_saved_crop_embeds_as_its_fruit_did_and_enrol_takes_the_folder() {
     let (_alone, line) = (real_time(), Line::new("records"));
     let daemon = line.start();
     let saved = |grade: &str| photo::list(&line.records.join("crops").join(grade)).unwrap_or_default();
@@ -102,12 +102,14 @@ fn a_saved_crop_scores_as_its_fruit_did_and_enrol_takes_the_folder() {
     let mut vision = Vision::open(&Config::load(Some(&line.file()), &[]).unwrap()).unwrap();
     let (mut views, mut found) = (Vec::new(), Vec::new());
     for frame in photo::list(&line.folder.path().join("film")).unwrap() {
-        vision.judge(&(&photo::read(&frame).unwrap()).into(), &mut found).unwrap();
-        views.extend(found.iter().filter_map(|fruit| fruit.score));
+        vision.load(&(&photo::read(&frame).unwrap()).into()).unwrap();
+        vision.detect(&mut found).unwrap();
+        vision.embed(found.iter().map(|fruit| fruit.rect), |embedding| views.push(embedding.to_vec())).unwrap();
     }
     for path in [saved("cracked"), saved("intact")].concat() {
-        let score = vision.score_crop(&photo::read(&path).unwrap()).unwrap();
-        assert!(views.iter().any(|view| (view - score).abs() < 1e-4), "{path:?} scores {score}, not one of {views:?}");
+        let embedding = vision.embed_crop(&photo::read(&path).unwrap()).unwrap();
+        let is_same = |view: &Vec<f32>| view.iter().zip(embedding).all(|(a, b)| (a - b).abs() < 1e-5);
+        assert!(views.iter().any(is_same), "{path:?} is no view that the line saw");
     }
     // The film repeats, and `enrol` leaves out copies, so each class gets one more fruit.
     for grade in ["cracked", "intact"] {
