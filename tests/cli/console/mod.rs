@@ -1,1 +1,5 @@
-//! The console.
+//! The console's guards and its API. `tests/browser` drives the page itself.
+
+mod api;
+mod guards;
+mod rig;
