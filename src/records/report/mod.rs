@@ -92,7 +92,7 @@ impl LotReport {
         let unknown = sum(|tally| if tally.class.is_empty() { tally.fruit } else { 0 });
         let unlisted = sum(|tally| tally.fruit - tally.listed - tally.pruned) - unknown;
         let counted = [
-            (self.crashes, "Sudden stops of the daemon, before each of which up to 2 seconds of fruit may be missing"),
+            (self.crashes, "Sudden stops of the daemon (each may have cost the count of up to 2 seconds of fruit)"),
             (unknown, "Fruit that is in the totals by its fate alone, as the machine was overloaded"),
             (unlisted, "Fruit that is in the totals but has no row of its own, as the disk failed"),
             (sum(|tally| tally.pruned), "Fruit that is in the totals but whose row was deleted at records.database_mb"),

@@ -104,12 +104,12 @@ fn a_saved_crop_embeds_as_its_fruit_did_and_enrol_takes_the_folder() {
     for frame in photo::list(&line.folder.path().join("film")).unwrap() {
         vision.load(&(&photo::read(&frame).unwrap()).into()).unwrap();
         vision.detect(&mut found).unwrap();
-        vision.embed(found.iter().map(|fruit| fruit.rect), |embedding| views.push(embedding.to_vec())).unwrap();
+        // One at a time, as the size of a batch changes the rounding.
+        found.iter().for_each(|fruit| vision.embed([fruit.rect], |embedding| views.push(embedding.to_vec())).unwrap());
     }
     for path in [saved("cracked"), saved("intact")].concat() {
         let embedding = vision.embed_crop(&photo::read(&path).unwrap()).unwrap();
-        let is_same = |view: &Vec<f32>| view.iter().zip(embedding).all(|(a, b)| (a - b).abs() < 1e-5);
-        assert!(views.iter().any(is_same), "{path:?} is no view that the line saw");
+        assert!(views.iter().any(|view| view == embedding), "{path:?} is no view that the line saw");
     }
     // The film repeats, and `enrol` leaves out copies, so each class gets one more fruit.
     for grade in ["cracked", "intact"] {
