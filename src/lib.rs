@@ -8,6 +8,7 @@ pub mod actuator;
 pub mod bench;
 pub mod camera;
 pub mod cli;
+pub mod commission;
 pub mod config;
 pub mod console;
 pub mod control;

@@ -8,8 +8,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Common, progress};
+use crate::actuator;
 use crate::bench::Spread;
 use crate::camera::Capture;
+use crate::commission::exposure;
 use crate::config::{Backend, CameraFormat, Config, Protocol};
 use crate::daemon::{self, Stages, Timing};
 use crate::line::Budget;
@@ -20,6 +22,7 @@ const FRAMES: usize = 100;
 const LONGEST: Duration = Duration::from_secs(3);
 const MIN_FRUIT: usize = 8;
 const FRUIT_A_LANE: usize = 3;
+const FEWEST_VIEWS: f64 = 4.0;
 
 #[derive(Serialize)]
 struct Findings {
@@ -54,7 +57,7 @@ pub fn run(common: &Common) -> Result<ExitCode> {
 
 fn examine(config: &Config) -> Result<Findings> {
     let mut vision = daemon::open_warm(config)?;
-    let fruit = MIN_FRUIT.max(FRUIT_A_LANE * config.lanes.len());
+    let fruit = if config.classifier.judges.is_empty() { 0 } else { MIN_FRUIT.max(FRUIT_A_LANE * config.lanes.len()) };
     let latency_ms = measure(&mut vision, config, fruit)?;
     let (budget, speed_mm_s, took_ms) = (Budget::new(config), config.belt.speed_mm_s, latency_ms.total.p99);
     let gap_ms = (1000.0 / config.camera.fps).max(latency_ms.detect.p50 + latency_ms.classify.p50);
@@ -68,6 +71,15 @@ fn examine(config: &Config) -> Result<Findings> {
         warnings
             .push(format!("for every view of a fruit to count, lane.nozzle_mm must be at least {}", wanted_mm.ceil()));
     }
+    let views = crossing_ms / gap_ms;
+    if views < FEWEST_VIEWS {
+        warnings.push(format!(
+            "too few views: a fruit is seen {views:.1} times, and needs {FEWEST_VIEWS} to show its sides as it turns: \
+             raise camera.fps, slow the belt, raise the camera, or use a faster engine.backend"
+        ));
+    }
+    warnings.extend(exposure::blur_warning(config));
+    faults.extend(actuator::objections(config));
     if config.camera.format == CameraFormat::Mjpeg {
         warnings.push("the time to decode MJPEG is not measured here: `culler run` logs it as part of the wait".into());
     }
@@ -82,7 +94,7 @@ fn examine(config: &Config) -> Result<Findings> {
         warn_ms: config.budget.warn_ms,
         limit_ms: config.budget.limit_ms,
         travel_ms,
-        views: crossing_ms / gap_ms,
+        views,
         warnings,
         faults,
     })
@@ -97,9 +109,9 @@ fn measure(vision: &mut Vision, config: &Config, fruit: usize) -> Result<Stages<
     for _ in bar.wrap_iter(0..FRAMES).take_while(|&frame| frame == 0 || begun.elapsed() < LONGEST) {
         let started = Instant::now();
         vision.load(&capture.frame())?;
-        vision.detect(&mut found)?;
+        vision.detect_within(config.region(), &mut found)?;
         let detect = started.elapsed();
-        vision.score(std::iter::repeat_n(daemon::typical_fruit(config), fruit), &mut scores)?;
+        vision.grade(std::iter::repeat_n(daemon::typical_fruit(config), fruit), &mut scores)?;
         let busy = started.elapsed();
         // When vision is the slower, the newest frame can be a whole period old before it is taken.
         let wait = Duration::from_secs_f64(delivery) + if busy > period { period } else { Duration::ZERO };
@@ -136,7 +148,11 @@ fn print(common: &Common, config: &Config, findings: &Findings) -> Result<()> {
     writeln!(
         stdout(),
         "{}",
-        if findings.ok { "This machine can sort this line in time." } else { "This line cannot be sorted in time." }
+        if findings.ok {
+            "This machine can sort this line in time."
+        } else {
+            "This line cannot be sorted as it is set up."
+        }
     )?;
     Ok(())
 }

@@ -1,21 +1,26 @@
 //! The command line: one file a command.
 
 mod bench;
+mod calibrate;
 mod check;
 mod demo;
+mod doctor;
 mod engines;
 mod enrol;
 mod eval;
+mod fire;
 mod inspect;
 mod logging;
 mod lot;
 mod manual;
 mod off;
+mod recipe;
 mod reload;
 mod report;
 mod run;
 mod status;
 mod synth;
+mod washdown;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -97,6 +102,16 @@ enum Command {
     Synth(synth::Args),
     /// Validates the configuration, and measures this machine against the timing budget
     Check,
+    /// Tries the engine, the camera and the board, and names the remedy for each fault
+    Doctor,
+    /// Measures a setting on the line, and writes it to the configuration file
+    Calibrate(calibrate::Args),
+    /// Fires one valve by hand
+    Fire(fire::Args),
+    /// Blocks all firing while the machine is cleaned
+    Washdown(washdown::Args),
+    /// Lists, switches and keeps named settings for a variety or a customer
+    Recipe(recipe::Args),
     /// Builds and tests the TensorRT engines
     Engines(engines::Args),
 }
@@ -120,6 +135,13 @@ pub fn progress(steps: usize, doing: &'static str) -> ProgressBar {
         .with_style(style)
         .with_message(doing)
         .with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+/// Leaves the daemon's running commentary out of a command's own output, unless `RUST_LOG` asks for more.
+fn quieten() {
+    if log::max_level() == log::LevelFilter::Info {
+        log::set_max_level(log::LevelFilter::Warn);
+    }
 }
 
 /// `--set` is declared at each level and gathered here. As a global option, those after the command's name would
@@ -159,13 +181,18 @@ fn run(Cli { common, command }: Cli) -> Result<ExitCode> {
         Command::Reload(args) => reload::run(&common.or_the_service(), args),
         Command::Lot(args) => lot::run(&common.or_the_service(), args),
         Command::Report(args) => report::run(&common.or_the_service(), args),
-        Command::Off(args) => off::run(&common, args),
+        Command::Off(args) => off::run(&common.or_the_service(), args),
         Command::Manual(args) => manual::run(&common, args),
         Command::Inspect(args) => inspect::run(&common, args),
         Command::Enrol(args) => enrol::run(&common, args),
         Command::Eval(args) => eval::run(&common, args),
         Command::Bench(args) => bench::run(&common, args),
         Command::Synth(args) => synth::run(&common, args),
+        Command::Doctor => doctor::run(&common.or_the_service()),
+        Command::Calibrate(args) => calibrate::run(&common.or_the_service(), args),
+        Command::Fire(args) => fire::run(&common.or_the_service(), args),
+        Command::Washdown(args) => washdown::run(&common.or_the_service(), args),
+        Command::Recipe(args) => recipe::run(&common.or_the_service(), args),
         Command::Check => check::run(&common),
         Command::Engines(args) => engines::run(&common, args),
     }

@@ -58,3 +58,24 @@ fn says_what_was_checked() {
     assert!(first_line(&[]).starts_with("No --config was given, so no file was read: the defaults"));
     assert!(first_line(&["--config", "line.toml"]).starts_with("The configuration in line.toml"));
 }
+
+#[test]
+fn warns_of_motion_blur_and_of_too_few_views() {
+    let check = |settings: &[&str]| {
+        let line = ["belt.speed_mm_s=1000", "lane.nozzle_mm=50000", "belt.mm_per_px=10"];
+        finish(culler(EASY).args(line.iter().chain(settings).flat_map(|setting| ["--set", setting]))).exits(0)
+    };
+    check(&[]).says("the exposure is not locked");
+    check(&["camera.controls.exposure_time_absolute=40"]).says("fruit moves 4.0 mm").says("from 40 to 5");
+    check(&["camera.fps=0.25"]).says("too few views: a fruit is seen 3.2 times");
+    let sound = check(&["camera.controls.exposure_time_absolute=5"]);
+    assert!(!sound.stderr.contains("blur") && !sound.stderr.contains("too few"), "{sound:#?}");
+}
+
+#[test]
+fn refuses_a_pulse_shorter_than_the_boards_own_frames() {
+    for protocol in ["actuator.protocol=lcus", "actuator.protocol=modbus"] {
+        let board = [protocol, "actuator.port=/nonexistent", "actuator.baud=9600", "actuator.pulse_ms=3"];
+        finish(culler(EASY).args(board.iter().flat_map(|setting| ["--set", setting]))).exits(1).says("pulse_ms");
+    }
+}
