@@ -1,15 +1,16 @@
 //! Where the settings come from: the defaults, then the file, then its recipe, then `--set`.
 
+use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::reader::Reader;
 use super::{Config, ConfigError, recipes};
+use crate::atomic_file;
 
 /// The file that the packaged service reads.
 pub const SERVICE_FILE: &str = "/etc/culler/config.toml";
@@ -77,7 +78,10 @@ impl Source {
         let bytes = self.read()?;
         let origin = self.load_text(&bytes)?.camera.working_dir;
         let copy = folder.join(self.file.as_deref().and_then(Path::file_name).unwrap_or("config.toml".as_ref()));
-        fs::write(&copy, bytes).with_context(|| format!("cannot write {}", copy.display()))?;
+        match &self.file {
+            Some(file) => atomic_file::write_like(&copy, file, &bytes),
+            None => atomic_file::write(&copy, b"# The defaults.\n"),
+        }?;
         Ok(Self { file: Some(copy), folder: Some(std::path::absolute(origin)?), ..self.clone() })
     }
 
