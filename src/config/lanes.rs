@@ -171,7 +171,7 @@ fn check_exits(config: &Config, reader: &Reader) -> Result<(), ConfigError> {
         let refuse = |key: &str, message: String| Err(blame_item(reader, "exit", number, key, message));
         let needed = ["name", "nozzle_mm", "output"].into_iter().chain((lanes > 1).then_some("lane"));
         if let Some(key) = needed.into_iter().find(|key| !reader.is_set(&format!("exit.{number}.{key}"))) {
-            return refuse(key, format!("it needs a {key}: each [[exit]] is one valve on one lane"));
+            return refuse(key, format!("{key} is missing: each [[exit]] is one valve on one lane"));
         }
         let (name, lane) = (exit.name, exit.lane.unwrap_or(1));
         if [PASS, REJECT].contains(&name.as_str()) {

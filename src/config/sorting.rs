@@ -130,7 +130,7 @@ pub(super) fn check(config: &Config, reader: &Reader) -> Result<(), ConfigError>
             continue;
         }
         if !exits.contains(&to) {
-            let cause = if to.is_empty() { "it needs a to".into() } else { format!("there is no exit named {to}") };
+            let cause = if to.is_empty() { "to is missing".into() } else { format!("there is no exit named {to}") };
             return refuse("to", format!("{cause}: write one of {PASS}, {}, or add an [[exit]]", listed(&exits)));
         }
         let lacks_it = |&lane: &usize| !config.nozzles().any(|nozzle| (nozzle.lane, nozzle.exit) == (lane, to));

@@ -2,13 +2,14 @@
 
 use super::{Condition, State, Timing};
 use crate::config::Direction;
-use crate::line::Overrun;
+use crate::line::{Overrun, Slip};
 
 #[derive(Default)]
 pub(super) struct Seeing {
     pub(super) overrun: Option<Overrun>,
     /// The way that fruit travels, when that is not `belt.direction`.
     pub(super) contrary_direction: Option<Direction>,
+    pub(super) slip: Option<Slip>,
     pub(super) timing: Timing,
     pub(super) speed_mm_s: f64,
 }
@@ -22,7 +23,8 @@ impl Seeing {
             let remedy = format!("set belt.direction = \"{way}\"");
             (State::Fault, format!("the fruit moves {way} in the picture, so nothing is sorted: {remedy}"))
         });
-        vec![("belt", belt), ("timing", overrun)]
+        let slip = self.slip.map(|slip| (if slip.is_fault { State::Fault } else { State::Degraded }, slip.to_string()));
+        vec![("belt", belt.or(slip)), ("timing", overrun)]
     }
 }
 

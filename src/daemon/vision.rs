@@ -12,22 +12,35 @@ use super::{Look, POLL, Seen, Shared, Stages, Watcher, lock};
 use crate::camera::Capture;
 use crate::config::Config;
 use crate::frame::Rect;
-use crate::line::{Budget, Motion, Overrun, Report, Sighting, Tracker, USUAL_FRUIT};
-use crate::name::Name;
-use crate::vision::{Detection, Vision};
+use crate::line::{Budget, Class, Motion, Overrun, Report, Sighting, Tracker, USUAL_FRUIT};
+use crate::name;
+use crate::vision::{Detection, Margins, Vision};
 
 /// An overrun is reported until frames have kept within the budget for this long.
 const OVERRUN_HOLD: Duration = Duration::from_secs(2);
+/// The share of the time between frames that detector and classifier may take together.
+const BUSY_SHARE: f64 = 0.8;
 
 /// Opens the networks for sorting, and runs them on a frame like the camera's: a first run is slow.
 pub fn open_warm(config: &Config) -> Result<Vision> {
     let mut vision = Vision::open(config)?;
     vision.require_judged_class()?;
+    let classes: Vec<_> = classes_of(&vision).iter().map(|class| class.name).collect();
+    config.check_rules(&classes, vision.grades())?;
     let capture = Capture::for_config(&config.camera);
     vision.load(&capture.frame())?;
-    vision.detect(&mut Vec::new())?;
-    vision.score(std::iter::repeat_n(typical_fruit(config), vision.models().batch + 1), &mut Vec::new())?;
+    vision.detect_within(config.region(), &mut Vec::new())?;
+    vision.grade(std::iter::repeat_n(typical_fruit(config), vision.models().batch + 1), &mut Vec::new())?;
     Ok(vision)
+}
+
+/// One whose name is too long for a rule to give has none.
+fn classes_of(vision: &Vision) -> Vec<Class> {
+    let class = |(index, text): (usize, &String)| Class {
+        name: name::new(text).unwrap_or_default(),
+        is_judged: vision.judges(index),
+    };
+    vision.classes().iter().enumerate().map(class).collect()
 }
 
 /// The box of a cherry tomato in the middle of the picture.
@@ -58,6 +71,28 @@ impl Gaps {
     }
 }
 
+/// Shares out the classifier, so that frames keep up however much fruit there is.
+#[derive(Default)]
+struct Ration {
+    /// What a view has lately taken.
+    view_s: Option<f64>,
+}
+
+impl Ration {
+    /// What the frame's time leaves. Where the detector takes most of that, the classifier gets as much again.
+    fn views(&self, detect: Duration, fps: f64) -> usize {
+        let spare_s = (BUSY_SHARE / fps - detect.as_secs_f64()).max(detect.as_secs_f64());
+        self.view_s.map_or(usize::MAX, |view_s| (spare_s / view_s) as usize)
+    }
+
+    fn spend(&mut self, views: usize, took: Duration) {
+        if views > 0 {
+            let view_s = took.as_secs_f64() / views as f64;
+            self.view_s = Some(self.view_s.map_or(view_s, |usual_s| 0.8 * usual_s + 0.2 * view_s));
+        }
+    }
+}
+
 pub(super) struct VisionThread {
     config: Arc<Config>,
     vision: Box<Vision>,
@@ -66,7 +101,9 @@ pub(super) struct VisionThread {
     budget: Budget,
     detections: Vec<Detection>,
     sightings: Vec<Sighting>,
-    scores: Vec<f32>,
+    classes: Vec<Class>,
+    ration: Ration,
+    margins: Vec<Margins>,
     seen: Vec<Seen>,
     watchers: Vec<Watcher>,
     gaps: Gaps,
@@ -86,15 +123,19 @@ impl VisionThread {
         watchers: Vec<Watcher>,
     ) -> Self {
         let now = Instant::now();
+        let mut tracker = Tracker::new(&config, Motion::steady(now, config.belt.speed_mm_s));
+        tracker.set_grades(vision.grades());
         Self {
-            tracker: Tracker::new(&config, Motion::steady(now, config.belt.speed_mm_s)),
+            tracker,
+            classes: classes_of(&vision),
+            ration: Ration::default(),
             budget: Budget::new(&config),
             config,
             vision,
             line,
             detections: Vec::with_capacity(USUAL_FRUIT),
             sightings: Vec::with_capacity(USUAL_FRUIT),
-            scores: Vec::with_capacity(USUAL_FRUIT),
+            margins: Vec::with_capacity(USUAL_FRUIT),
             seen: Vec::with_capacity(USUAL_FRUIT),
             watchers,
             gaps: Gaps::default(),
@@ -112,13 +153,14 @@ impl VisionThread {
                 // One frame of the old size may follow a reload.
                 Taken::Frame if capture.frame().size() != self.config.camera.size() => {}
                 Taken::Frame => {
+                    self.tracker.set_gauges(shared.line.gauges_at(capture.exposed_at));
                     let took = self.sort(&capture)?;
                     self.account(shared, capture.exposed_at, &took);
                     self.show(&capture);
                 }
                 Taken::Nothing => {
                     self.gaps.is_interrupted |= shared.is_concerned("camera");
-                    self.coast();
+                    self.coast(shared);
                 }
                 Taken::Ended => break,
             }
@@ -134,50 +176,46 @@ impl VisionThread {
         self.budget = Budget::new(&config);
         self.config = config;
         if let Some(vision) = vision {
-            self.vision = vision;
+            self.tracker.set_grades(vision.grades());
+            (self.classes, self.vision) = (classes_of(&vision), vision);
         }
     }
 
     /// A frame may still come that was exposed as long ago as the budget allows, but no longer.
-    fn coast(&mut self) {
+    fn coast(&mut self, shared: &Shared) {
         let oldest = Duration::from_secs_f64((self.config.budget.limit_ms + self.config.camera.latency_ms) / 1000.0);
         if let Some(time) = Instant::now().checked_sub(oldest + Duration::from_secs_f64(1.0 / self.config.camera.fps)) {
+            self.tracker.set_gauges(shared.line.gauges_at(time));
             self.tracker.coast(time, reporter(&self.line));
         }
     }
 
     fn sort(&mut self, capture: &Capture) -> Result<Stages<Duration>> {
-        let Self { vision, tracker, detections, sightings, scores, line, .. } = self;
+        let Self { config, vision, tracker, classes, ration, detections, sightings, margins, line, .. } = self;
         let taken_at = Instant::now();
         vision.load(&capture.frame())?;
-        vision.detect(detections)?;
+        vision.detect_within(config.region(), detections)?;
         let detected_at = Instant::now();
 
-        let (picture, red) = (tracker.picture(), vision.judged_class());
+        let picture = tracker.picture();
         sightings.clear();
         sightings.extend(
-            detections.iter().map(|found| picture.sighting(found.rect, Some(found.class) == red, found.confidence)),
+            detections.iter().map(|found| picture.sighting(found.rect, classes[found.class], found.confidence)),
         );
+        tracker.set_allowance(ration.views(detected_at - taken_at, config.camera.fps));
         tracker.observe(capture.exposed_at, sightings);
         drop(line.send(ToLine::Motion(tracker.motion())));
         let tracked_at = Instant::now();
 
-        vision.score(tracker.wanted().map(|index| detections[index].rect), scores)?;
+        vision.grade(tracker.wanted().map(|index| detections[index].rect), margins)?;
+        ration.spend(margins.len(), tracked_at.elapsed());
+        tracker.add_margins(margins);
         self.seen.clear();
-        let name = |text: &str| Name::from(text).unwrap_or_default();
-        self.seen.extend(tracker.in_view().map(|(index, report)| {
-            Seen {
-                fruit: report.fruit,
-                rect: detections[index].rect,
-                class: name(&vision.classes()[detections[index].class]),
-                view_score: tracker.wanted().position(|wanted| wanted == index).map(|view| scores[view]),
-                score: report.score,
-                grade: report
-                    .score
-                    .map(|score| name(if score > self.config.classifier.threshold { "cracked" } else { "intact" })),
-            }
+        self.seen.extend(tracker.in_view().map(|(index, Report { fruit, class, grade, score, .. })| {
+            let view = tracker.wanted().position(|wanted| wanted == index);
+            let view_score = view.map(|view| tracker.view_score(&margins[view], grade));
+            Seen { fruit, rect: detections[index].rect, class: class.name, view_score, score, grade }
         }));
-        tracker.add_scores(scores);
         tracker.reports(reporter(line));
         let judged_at = Instant::now();
         Ok(Stages {
@@ -198,12 +236,14 @@ impl VisionThread {
     fn account(&mut self, shared: &Shared, exposed_at: Instant, took: &Stages<Duration>) {
         let gap = self.gaps.before(exposed_at);
         let speed_mm_s = self.tracker.motion().speed_mm_s;
-        let overrun = self.budget.grade(took.total.as_secs_f64() * 1000.0, gap.as_secs_f64() * 1000.0, speed_mm_s);
+        let overrun =
+            self.budget.grade(took.total.as_secs_f64() * 1000.0, gap.as_secs_f64() * 1000.0, speed_mm_s.abs());
         let now = Instant::now();
         let mut seeing = lock(&shared.seeing);
         seeing.timing.record(took);
         seeing.speed_mm_s = speed_mm_s;
         seeing.contrary_direction = self.tracker.contrary_direction();
+        seeing.slip = self.tracker.slip();
         match overrun {
             Some(overrun) if overrun.is_fault() => lock(&shared.frames).over_budget += 1,
             Some(_) => lock(&shared.frames).over_warning += 1,
@@ -219,6 +259,14 @@ impl VisionThread {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_classifier_gets_what_a_frame_leaves_and_never_less_than_the_detector() {
+        let (mut ration, ms) = (Ration::default(), Duration::from_millis);
+        ration.spend(10, ms(30));
+        ration.spend(0, ms(1));
+        assert_eq!([ration.views(ms(6), 25.0), ration.views(ms(6), 10.0), ration.views(ms(50), 25.0)], [8, 24, 16]);
+    }
 
     #[test]
     fn only_the_gap_of_a_start_or_a_lone_interruption_is_excused() {

@@ -13,7 +13,7 @@ use super::for_each_photo;
 use super::stats::{Accuracy, Confusion, Estimate, Rate, Rates, Scores, tally};
 use crate::config::Config;
 use crate::frame::{Frame, Rect, Size};
-use crate::line::{Motion, Tracker};
+use crate::line::{Class, Motion, Tracker};
 use crate::name::Name;
 use crate::vision::references::{CRACKED, INTACT};
 use crate::vision::{Margins, References, Verdict, Vision};
@@ -190,21 +190,23 @@ fn merge(views: &[Outcome]) -> Outcome {
     for (nth, view) in views.iter().enumerate() {
         let travel_mm = picture.length_mm() * (nth as f64 + 0.5) / views.len() as f64;
         let sighting = view.corners.map(|_| {
-            let mut sighting = picture.sighting(whole, view.score.is_some(), view.confidence);
+            let is_judged = view.score.is_some();
+            let name = if is_judged { "judged" } else { "other" }.try_into().expect("it is short");
+            let mut sighting = picture.sighting(whole, Class { name, is_judged }, view.confidence);
             sighting.centre_mm.x = travel_mm - picture.length_mm() / 2.0;
             sighting
         });
         tracker.observe(start + Duration::from_secs_f64(travel_mm / config.belt.speed_mm_s), sighting.as_slice());
-        tracker.add_scores(view.score.as_slice());
+        tracker.add_margins(view.score.map(|score| [score; _]).as_slice());
         tracker.reports(|report| last = Some(report));
     }
     tracker.finish(|report| last = Some(report));
     let is_of_its_colour =
-        |view: &&Outcome| view.corners.and(last).is_some_and(|last| last.red == view.score.is_some());
+        |view: &&Outcome| view.corners.and(last).is_some_and(|last| last.class.is_judged == view.score.is_some());
     let rank = |view: &Outcome| view.score.unwrap_or(view.confidence);
     let shown = views.iter().filter(is_of_its_colour).max_by(|a, b| rank(a).total_cmp(&rank(b)));
     let fruit = shown.cloned().unwrap_or(Outcome { corners: None, class: None, ..views[0].clone() });
-    Outcome { views: views.len(), score: last.filter(|last| last.red).and_then(|last| last.score), ..fruit }
+    Outcome { views: views.len(), score: last.and_then(|last| last.score), ..fruit }
 }
 
 fn summarise(fruit: Vec<Outcome>, names: Names, threshold: f32, unreadable: Vec<String>) -> Report {

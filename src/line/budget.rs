@@ -3,16 +3,18 @@
 use std::fmt;
 
 use super::Picture;
-use crate::config::{BudgetConfig, Config};
+use crate::config::{BudgetConfig, Config, Nozzle};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     limits: BudgetConfig,
-    /// The nearest of the lanes'.
+    /// Of the nozzle that leaves the least time.
     pub nozzle_mm: f64,
     /// How long before the fruit's centre reaches the nozzle its command must be sent.
     pub lead_ms: f64,
+    /// The length of the region of interest, and how far along the belt its middle lies.
     pub picture_mm: f64,
+    pub middle_mm: f64,
 }
 
 /// A frame that took too long. All but the first are faults.
@@ -44,17 +46,21 @@ pub enum Overrun {
 
 impl Budget {
     pub fn new(config: &Config) -> Self {
+        let picture = Picture::new(config);
+        let leaves_ms = |nozzle: &Nozzle| nozzle.nozzle_mm / config.belt.speed_mm_s * 1000.0 - nozzle.lead_ms();
+        let tightest = config.nozzles().min_by(|a, b| leaves_ms(a).total_cmp(&leaves_ms(b))).expect("there is a lane");
         Self {
             limits: config.budget,
-            nozzle_mm: config.lanes.iter().map(|lane| lane.nozzle_mm).fold(f64::INFINITY, f64::min),
-            lead_ms: config.actuator.lag_ms + config.actuator.pulse_ms / 2.0,
-            picture_mm: Picture::new(config).length_mm(),
+            nozzle_mm: tightest.nozzle_mm,
+            lead_ms: tightest.lead_ms(),
+            picture_mm: picture.length_mm(),
+            middle_mm: picture.middle_mm(),
         }
     }
 
-    /// From a fruit at the picture's centre to the command for the nearest nozzle.
+    /// From a fruit in the middle of the region of interest to the command for the nearest nozzle.
     pub fn travel_ms(&self, speed_mm_s: f64) -> f64 {
-        self.nozzle_mm / speed_mm_s * 1000.0 - self.lead_ms
+        (self.nozzle_mm - self.middle_mm) / speed_mm_s * 1000.0 - self.lead_ms
     }
 
     /// Grades a frame that took `took_ms` from exposure to verdict, and was exposed `gap_ms` after the last.
@@ -70,7 +76,7 @@ impl Budget {
         } else if gap_ms > crossing_ms {
             Some(Overrun::Unseen { gap_ms, crossing_ms })
         } else if took_ms + held_ms > travel_ms {
-            let wanted_nozzle_mm = ((took_ms + held_ms + self.lead_ms) / 1000.0 * speed_mm_s).ceil();
+            let wanted_nozzle_mm = ((took_ms + held_ms + self.lead_ms) / 1000.0 * speed_mm_s + self.middle_mm).ceil();
             Some(Overrun::Sparse { gap_ms, wanted_nozzle_mm })
         } else {
             (took_ms > warn_ms).then_some(Overrun::Warning { took_ms, warn_ms })

@@ -1,22 +1,26 @@
 //! Notices fruit that travels another way than `belt.direction` says.
 //!
 //! The tracker looks only forwards, where it would take each fruit for the next. Evenly spaced fruit fits
-//! either way, so only frames that no forward shift explains are held against the setting.
+//! either way. Until the setting has proved itself, the way that fits better wins. After that, only frames that no
+//! forward shift explains are held against it.
 
 use glam::DVec2;
 
+use super::picture::apart;
 use super::{Picture, Sighting, USUAL_FRUIT};
 
 /// Two sightings are in the same place within this many diameters.
 const TOLERANCE: f64 = 0.25;
 /// Shifts are tried from this many of the fruit in view, which bounds the search in a crowd.
 const SEARCH_FRUIT: usize = 6;
-/// So many frames must agree before the direction is called wrong, and twice as many to take that back.
+/// So many frames must agree to prove the direction right or wrong, and twice as many to take a "wrong" back.
 const AGREEING: u32 = 4;
 const FORWARDS: DVec2 = DVec2::X;
 
 #[derive(Clone, Copy)]
 struct Fit {
+    /// How far its length is from the expected shift's.
+    surprise_mm: f64,
     matches: usize,
     /// Fruit that would have appeared or vanished inside the picture.
     unexplained: usize,
@@ -29,6 +33,14 @@ impl Fit {
 
     fn is_good(self) -> bool {
         self.unexplained == 0 || self.merit() > 0
+    }
+
+    fn is_clean(self) -> bool {
+        2 * self.unexplained <= self.matches
+    }
+
+    fn outranks(self, other: Self) -> bool {
+        (self.merit(), -self.surprise_mm) > (other.merit(), -other.surprise_mm)
     }
 
     fn beats(self, other: Self) -> bool {
@@ -44,13 +56,23 @@ pub(super) struct Compass {
     /// The heading that is being voted for, and its votes.
     candidate: (DVec2, u32),
     heading: DVec2,
+    is_proven: bool,
+    is_as_set: bool,
     is_in_doubt: bool,
 }
 
 impl Compass {
     pub(super) fn new() -> Self {
         let earlier = Vec::with_capacity(USUAL_FRUIT);
-        Self { earlier, expected_mm: 0.0, candidate: (FORWARDS, 0), heading: FORWARDS, is_in_doubt: false }
+        Self {
+            earlier,
+            expected_mm: 0.0,
+            candidate: (FORWARDS, 0),
+            heading: FORWARDS,
+            is_proven: false,
+            is_as_set: true,
+            is_in_doubt: false,
+        }
     }
 
     /// The way that fruit travels, as a unit vector of the [`Picture`], unless that is forwards.
@@ -63,7 +85,21 @@ impl Compass {
         self.is_in_doubt
     }
 
-    pub(super) fn observe(&mut self, picture: &Picture, sightings: &[Sighting], expected_mm: f64) {
+    /// Whether new fruit may be reported. A speed far from the configured one may come of taking each fruit for the
+    /// next, so it is not acted on until the direction is proven.
+    pub(super) fn is_trusted(&self) -> bool {
+        !self.is_in_doubt && (self.is_proven || self.is_as_set)
+    }
+
+    /// The next frame is compared with no earlier one.
+    pub(super) fn look_away(&mut self) {
+        self.earlier.clear();
+        self.is_in_doubt = false;
+    }
+
+    /// `is_as_set` says that the expected shift is about what the configured speed gives.
+    pub(super) fn observe(&mut self, picture: &Picture, sightings: &[Sighting], expected_mm: f64, is_as_set: bool) {
+        self.is_as_set = is_as_set;
         self.expected_mm += expected_mm;
         let standing = self.fit(picture, sightings, DVec2::ZERO);
         if standing.matches > 0 && standing.unexplained == 0 {
@@ -80,29 +116,39 @@ impl Compass {
 
     fn vote(&mut self, picture: &Picture, sightings: &[Sighting], standing: Fit) {
         let expected = self.fit(picture, sightings, FORWARDS * self.expected_mm);
-        if self.heading == FORWARDS && expected.is_good() {
-            self.candidate.1 = 0;
+        if self.heading == FORWARDS && expected.is_good() && (self.is_proven || self.is_as_set && expected.is_clean()) {
+            if expected.matches > 0 || self.candidate.0 != FORWARDS {
+                self.count(FORWARDS);
+            }
             return;
         }
         let best = |heading: DVec2, known: Fit| {
             let fits = self.shifts_mm(sightings, heading).map(|shift_mm| self.fit(picture, sightings, shift_mm));
-            (heading, fits.fold(known, |best, fit| if fit.merit() > best.merit() { fit } else { best }))
+            (heading, fits.fold(known, |best, fit| if fit.outranks(best) { fit } else { best }))
         };
         let (_, forwards) = best(FORWARDS, if standing.merit() > expected.merit() { standing } else { expected });
         let others = [DVec2::NEG_X, DVec2::Y, DVec2::NEG_Y].map(|heading| best(heading, standing));
-        let (heading, other) = others.into_iter().max_by_key(|(_, fit)| fit.merit()).expect("there are three");
-        let (winner, needed) = if other.beats(forwards) && !forwards.is_good() {
-            (heading, AGREEING)
-        } else if forwards.beats(other) {
-            (FORWARDS, 2 * AGREEING)
-        } else {
+        let better = |a: (DVec2, Fit), b: (DVec2, Fit)| if b.1.outranks(a.1) { b } else { a };
+        let (heading, other) = others.into_iter().reduce(better).expect("there are three");
+        let fits_better = other.matches > 1 && other.is_clean() && other.outranks(forwards);
+        let is_on_trial = self.heading == FORWARDS && !self.is_proven;
+        let is_moving = standing.matches == 0 || !standing.is_good();
+        if other.beats(forwards) && !forwards.is_good() || !self.is_proven && is_moving && fits_better {
+            self.count(heading);
+        } else if forwards.beats(other)
+            || is_on_trial && forwards.matches > 0 && forwards.is_clean() && forwards.outranks(other)
+        {
+            self.count(FORWARDS);
+        } else if self.candidate.0 != self.heading {
             self.candidate.1 = 0;
-            return;
-        };
+        }
+    }
+
+    fn count(&mut self, winner: DVec2) {
         let votes = if self.candidate.0 == winner { self.candidate.1.saturating_add(1) } else { 1 };
         (self.candidate, self.is_in_doubt) = ((winner, votes), winner != FORWARDS);
-        if votes >= needed {
-            self.heading = winner;
+        if votes >= if winner == FORWARDS && self.heading != FORWARDS { 2 * AGREEING } else { AGREEING } {
+            (self.heading, self.is_proven) = (winner, winner == FORWARDS);
         }
     }
 
@@ -119,9 +165,9 @@ impl Compass {
     fn fit(&self, picture: &Picture, sightings: &[Sighting], shift_mm: DVec2) -> Fit {
         let inside = |fruit: &Sighting, by_mm: DVec2| {
             let centre_mm = fruit.centre_mm + by_mm;
-            picture.holds(centre_mm.x, fruit.extent_mm.x) && (0.0..picture.width_mm()).contains(&centre_mm.y)
+            picture.holds(centre_mm.x, fruit.extent_mm.x) && picture.across_mm().contains(&centre_mm.y)
         };
-        let mut fit = Fit { matches: 0, unexplained: 0 };
+        let mut fit = Fit { surprise_mm: (shift_mm.length() - self.expected_mm).abs(), matches: 0, unexplained: 0 };
         for to in sightings {
             if self.earlier.iter().any(|from| carries(shift_mm, from, to)) {
                 fit.matches += 1;
@@ -136,5 +182,5 @@ impl Compass {
 }
 
 fn carries(shift_mm: DVec2, from: &Sighting, to: &Sighting) -> bool {
-    ((to.centre_mm - from.centre_mm - shift_mm) / to.extent_mm.max(from.extent_mm)).length_squared() < TOLERANCE.powi(2)
+    apart(from, to, shift_mm) < TOLERANCE
 }

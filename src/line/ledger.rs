@@ -102,7 +102,7 @@ pub struct Ledger {
 }
 
 /// Written as a map from each name to its count. There is room for a reload to rename every exit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct ExitCounts([(Name, u64); 2 * MAX_EXITS]);
 
 impl ExitCounts {
@@ -115,6 +115,12 @@ impl ExitCounts {
         if let Some(slot) = self.0.iter_mut().find(|(name, count)| *name == exit || *count == 0) {
             *slot = (exit, slot.1 + 1);
         }
+    }
+}
+
+impl fmt::Debug for ExitCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }
 

@@ -3,24 +3,34 @@
 //! Nothing here does I/O or reads a clock: time is passed in, so hours of sorting are tested in moments.
 //! The [`Tracker`] turns each frame's sightings into reports, and the [`Line`] turns reports into pulses.
 
+mod aim;
 mod budget;
 mod compass;
+mod encoder;
 mod evidence;
+mod gauges;
 mod ledger;
 mod motion;
 mod odometer;
 mod picture;
+mod places;
 mod pulse;
 mod schedule;
+mod search;
+mod slip;
+mod speedometer;
 mod track;
 mod tracker;
 
+pub use aim::REACH;
 pub use budget::{Budget, Overrun};
-pub use ledger::{Fate, Judgement, Ledger, Miss, Record, Tally};
-pub use motion::Motion;
-pub use picture::{Picture, Sighting};
+pub use gauges::{Gauges, Logbook};
+pub use ledger::{ExitCounts, Fate, Judgement, Ledger, Miss, Record, Tally};
+pub use motion::{Basis, Motion};
+pub use picture::{Class, Picture, Sighting};
 pub use pulse::{Air, EncoderReading, Pulse};
 pub use schedule::{Line, Order};
+pub use slip::Slip;
 pub use track::{FruitId, Report};
 pub use tracker::Tracker;
 
@@ -31,7 +41,7 @@ pub const USUAL_FRUIT: usize = 1024;
 
 /// Negative when `to` is the earlier.
 fn seconds(from: Instant, to: Instant) -> f64 {
-    (to - from).as_secs_f64() - (from - to).as_secs_f64()
+    to.checked_duration_since(from).map_or_else(|| -(from - to).as_secs_f64(), |span| span.as_secs_f64())
 }
 
 /// `now` itself when the wait is not positive.

@@ -1,118 +1,195 @@
-//! The belt's position and speed, from how far the fruit moves between frames.
+//! The belt's position in each frame: by the encoder, by how far the fruit has moved, or by reckoning.
 
-use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::{Motion, median, seconds};
-use crate::config::{BeltConfig, SpeedSource};
+use super::slip::{Slip, SlipWatch};
+use super::speedometer::Speedometer;
+use super::{Basis, Gauges, Motion, seconds};
+use crate::config::{BeltConfig, Config, SpeedSource};
 
-/// The speed is taken over this much watched travel. Longer is steadier, but follows a ramp later.
-const WINDOW_S: f64 = 0.75;
-const MIN_SAMPLES: usize = 4;
-const MAX_SAMPLES: usize = 48;
-/// The position is the median of this many frames, so one late timestamp does not move it.
-const POSITION_SAMPLES: usize = 3;
+/// Of the best box, and the best timestamp.
+const NOISE_MM: f64 = 0.15;
+const NOISE_S: f64 = 0.0001;
+/// The belt counts as watched for this long after the last frame that showed it move.
+const GRACE_S: f64 = 0.15;
+/// A run of frames knows its speed after so many.
+const SETTLED: usize = 6;
+/// Fruit whose place has probably drifted further than this, while the picture was empty, is not fired at.
+const MAX_DRIFT_MM: f64 = 20.0;
 
+/// How far the fruit has moved since the last frame.
 #[derive(Clone, Copy)]
-struct Sample {
-    at: Instant,
-    position_mm: f64,
-    /// Samples can be compared only within one unbroken run of frames with fruit in view.
-    run: u64,
+pub(super) struct Shift {
+    pub(super) length_mm: f64,
+    /// How many fruit showed it.
+    pub(super) fruit: usize,
+    /// They were last seen in an earlier frame than that, so they tie this frame to those.
+    pub(super) is_bridged: bool,
 }
 
 pub(super) struct Odometer {
     belt: BeltConfig,
+    pub(super) gauges: Gauges,
     motion: Motion,
-    latest: Sample,
-    samples: VecDeque<Sample>,
-    scratch: Vec<f64>,
+    /// The latest frame's time, and the belt's position in it.
+    at: Instant,
+    position_mm: f64,
+    was_measured: bool,
+    /// The motion that an empty picture was bridged with, and for how long, until the speed after it is known.
+    unwatched: Option<(Motion, f64)>,
+    speedometer: Speedometer,
+    slip: SlipWatch,
+}
+
+fn belt_of(config: &Config) -> BeltConfig {
+    BeltConfig { speed: config.speed_source(), ..config.belt }
 }
 
 impl Odometer {
-    pub(super) fn new(belt: BeltConfig, motion: Motion) -> Self {
+    pub(super) fn new(config: &Config, motion: Motion) -> Self {
         Self {
-            belt,
+            belt: belt_of(config),
+            gauges: Gauges::default(),
             motion,
-            latest: Sample { at: motion.at, position_mm: motion.position_mm, run: 0 },
-            samples: VecDeque::with_capacity(MAX_SAMPLES + 2),
-            scratch: Vec::with_capacity(MAX_SAMPLES * MAX_SAMPLES / 2),
+            at: motion.at,
+            position_mm: motion.position_mm,
+            was_measured: false,
+            unwatched: None,
+            speedometer: Speedometer::new(motion.at, config.camera.fps.recip(), NOISE_MM, NOISE_S),
+            slip: SlipWatch::default(),
         }
     }
 
-    /// The position carries over, so that fruit on its way keeps its place. So does a measured speed, and
-    /// all that was measured is multiplied by `factor`, the correction to the picture's scale.
-    pub(super) fn configure(&mut self, belt: BeltConfig, factor: f64) {
-        let is_measured = self.motion.measured_at.is_some();
-        if is_measured {
-            self.samples.iter_mut().chain([&mut self.latest]).for_each(|sample| sample.position_mm *= factor);
-            self.motion.position_mm *= factor;
-            self.motion.speed_mm_s *= factor;
-            self.motion.scale *= factor;
+    /// The position carries over, so that fruit on its way keeps its place. So does a speed that the fruit showed,
+    /// and all that it showed is multiplied by `factor`, the correction to the picture's scale.
+    pub(super) fn configure(&mut self, config: &Config, factor: f64) {
+        let (old, belt) = (self.belt, belt_of(config));
+        self.belt = belt;
+        let is_by_fruit = old.speed == SpeedSource::Vision && self.motion.measured_at.is_some();
+        if is_by_fruit && factor != 1.0 {
+            self.position_mm *= factor;
+            self.motion.rescale(factor);
+            self.speedometer.forget();
+            (self.was_measured, self.unwatched) = (false, None);
         }
-        if is_measured && belt.speed == SpeedSource::Vision && belt.direction == self.belt.direction {
-            self.belt = belt;
-        } else if belt != self.belt {
-            self.belt = belt;
+        let is_alike = (belt.speed, belt.direction) == (old.speed, old.direction);
+        if belt != old && !(is_alike && (is_by_fruit || belt.speed == SpeedSource::Encoder)) {
             self.forget_speed();
+        }
+        if belt != old {
+            self.slip = SlipWatch::default();
         }
     }
 
     /// Goes back to the configured speed.
     pub(super) fn forget_speed(&mut self) {
-        let Sample { at, position_mm, .. } = self.latest;
-        self.motion = Motion { position_mm, scale: self.motion.scale, ..Motion::steady(at, self.belt.speed_mm_s) };
-        self.samples.clear();
+        self.assume_speed(self.belt.speed_mm_s);
+    }
+
+    pub(super) fn assume_speed(&mut self, speed_mm_s: f64) {
+        let Motion { scale, lost_at, .. } = self.motion;
+        let steady = Motion::steady(self.at, speed_mm_s);
+        self.motion = Motion { position_mm: self.position_mm, scale, lost_at, ..steady };
+        self.speedometer.forget();
+        (self.was_measured, self.unwatched) = (false, None);
+    }
+
+    /// Gives up every place on the belt that was taken by then.
+    pub(super) fn lose(&mut self, at: Instant) {
+        self.motion.lost_at = self.motion.lost_at.max(Some(at));
+    }
+
+    pub(super) fn source(&self) -> SpeedSource {
+        self.belt.speed
     }
 
     pub(super) fn motion(&self) -> Motion {
         self.motion
     }
 
+    pub(super) fn slip(&self) -> Option<Slip> {
+        self.slip.slip()
+    }
+
+    /// The latest frame's time.
+    pub(super) fn at(&self) -> Instant {
+        self.at
+    }
+
     /// The belt's position in the latest frame.
     pub(super) fn position_mm(&self) -> f64 {
-        self.latest.position_mm
+        self.position_mm
+    }
+
+    fn encoder(&self) -> Option<Motion> {
+        self.gauges.encoder.filter(|_| self.belt.speed == SpeedSource::Encoder)
     }
 
     /// How far the belt should have run since the latest frame.
     pub(super) fn expected_mm(&self, at: Instant) -> f64 {
-        self.motion.speed_mm_s * seconds(self.latest.at, at).max(0.0)
+        match (self.encoder(), self.motion.basis) {
+            (Some(counted), Basis::Encoder) => counted.position_at(at) - self.position_mm,
+            (_, Basis::Fruit) => (self.motion.position_at(at) - self.motion.position_at(self.at)).max(0.0),
+            _ => {
+                let position_mm = |time| self.motion.reckoned(&self.gauges.runs, time).position_at(time);
+                (position_mm(at) - position_mm(self.at)).max(0.0)
+            }
+        }
     }
 
     /// Moves on to a frame, in which the fruit may have been seen to move since the last.
-    pub(super) fn advance(&mut self, at: Instant, moved_mm: Option<f64>) {
-        let Some(moved_mm) = moved_mm.filter(|_| self.belt.speed == SpeedSource::Vision) else {
-            self.latest = Sample { at, position_mm: self.motion.position_at(at), run: self.latest.run + 1 };
-            return;
+    pub(super) fn advance(&mut self, at: Instant, shift: Option<Shift>) {
+        match (self.encoder(), shift) {
+            (Some(counted), _) => self.count(at, counted, shift),
+            (None, Some(shift)) if self.belt.speed == SpeedSource::Vision => self.measure(at, shift),
+            (None, _) => {
+                if self.motion.basis != Basis::Fruit || seconds(self.motion.at, at) > GRACE_S {
+                    self.motion = self.motion.reckoned(&self.gauges.runs, at);
+                }
+                (self.position_mm, self.was_measured) = (self.motion.position_at(at), false);
+            }
+        }
+        self.at = at;
+    }
+
+    fn count(&mut self, at: Instant, counted: Motion, shift: Option<Shift>) {
+        let counted_mm = counted.position_at(at) - self.position_mm;
+        // One fruit that stands still is a jam, and no witness against the encoder.
+        let is_witness = |shift: &Shift| shift.fruit > 1 || shift.length_mm.abs() > 0.3 * counted_mm.abs();
+        if self.motion.basis != Basis::Encoder {
+            self.lose(at);
+        } else if let Some(shift) = shift.filter(is_witness) {
+            self.slip.add(at, shift.length_mm, counted_mm);
+        }
+        if self.slip().is_some_and(|slip| slip.is_fault) {
+            self.lose(at);
+        }
+        self.motion = Motion { lost_at: counted.lost_at.max(self.motion.lost_at), scale: self.motion.scale, ..counted };
+        self.position_mm += counted_mm;
+    }
+
+    fn measure(&mut self, at: Instant, shift: Shift) {
+        if !std::mem::replace(&mut self.was_measured, true) && !shift.is_bridged {
+            self.speedometer.restart(self.at, self.position_mm);
+            let is_bridge =
+                self.motion.measured_at.is_some() && self.gauges.runs.changes(self.motion.at, at).count() == 0;
+            self.unwatched = is_bridge.then(|| (self.motion, seconds(self.motion.at, self.at)));
+        }
+        self.position_mm += shift.length_mm;
+        let Some(motion) = self.speedometer.measure(&self.motion, at, self.position_mm) else { return };
+        let is_forwards = motion.speed_mm_s > 0.0;
+        self.motion = Motion {
+            speed_mm_s: motion.speed_mm_s.max(0.0),
+            coasting_mm_s: motion.coasting_mm_s.max(0.0),
+            acceleration_mm_s2: if is_forwards { motion.acceleration_mm_s2 } else { 0.0 },
+            basis: Basis::Fruit,
+            ..motion
         };
-        if self.samples.back().is_none_or(|last| last.run != self.latest.run) {
-            self.samples.push_back(self.latest);
+        // The speed changed at some time while nothing showed it: on average, halfway.
+        if let Some((before, unwatched_s)) = self.unwatched.take_if(|_| self.speedometer.samples() >= SETTLED)
+            && (motion.speed_mm_s - before.speed_mm_s).abs() * unwatched_s / 2.0 > MAX_DRIFT_MM
+        {
+            self.lose(before.at);
         }
-        self.latest = Sample { at, position_mm: self.latest.position_mm + moved_mm, ..self.latest };
-        self.samples.push_back(self.latest);
-        while self.samples.len() > MAX_SAMPLES || self.samples.len() > MIN_SAMPLES && self.watched_s() > WINDOW_S {
-            self.samples.pop_front();
-        }
-        let speed_mm_s = self.median_slope().map_or(self.motion.speed_mm_s, |slope| slope.max(0.0));
-        let recent = self.samples.iter().rev().take(POSITION_SAMPLES).filter(|sample| sample.run == self.latest.run);
-        self.scratch.clear();
-        self.scratch.extend(recent.map(|sample| sample.position_mm + speed_mm_s * seconds(sample.at, at)));
-        let position_mm = median(&mut self.scratch).unwrap_or(self.latest.position_mm);
-        self.motion = Motion { at, position_mm, speed_mm_s, measured_at: Some(at), ..self.motion };
-    }
-
-    fn watched_s(&self) -> f64 {
-        let steps = self.samples.iter().zip(self.samples.iter().skip(1));
-        steps.filter(|(from, to)| from.run == to.run).map(|(from, to)| seconds(from.at, to.at)).sum()
-    }
-
-    /// The Theil-Sen estimate, which a few wrong timestamps or boxes do not move.
-    fn median_slope(&mut self) -> Option<f64> {
-        self.scratch.clear();
-        for (index, from) in self.samples.iter().enumerate() {
-            let later = self.samples.range(index + 1..).filter(|to| to.run == from.run && to.at > from.at);
-            self.scratch.extend(later.map(|to| (to.position_mm - from.position_mm) / seconds(from.at, to.at)));
-        }
-        median(&mut self.scratch)
     }
 }

@@ -5,33 +5,41 @@
 
 use std::time::Instant;
 
+use glam::DVec2;
+
 use super::compass::Compass;
-use super::odometer::Odometer;
-use super::track::{FruitId, GATE, Gait, MIN_VISIBLE, MOVED, Report, STUCK, Track};
-use super::{Motion, Picture, Sighting, USUAL_FRUIT, median};
-use crate::config::{Config, Direction};
+use super::evidence::Grader;
+use super::odometer::{Odometer, Shift};
+use super::search::Search;
+use super::track::{FruitId, Gait, MIN_VISIBLE, Report, Track};
+use super::{Basis, Gauges, Motion, Picture, Sighting, Slip, USUAL_FRUIT, median, seconds};
+use crate::config::{Config, Direction, SpeedSource};
+use crate::name::Name;
+use crate::vision::Margins;
+use crate::vision::references::{CRACKED, INTACT};
 
 /// A second box this many diameters from a fruit's centre is a part of it, such as its calyx.
 const SAME_PLACE: f64 = 0.5;
 /// Shifts within this many millimetres of the median are averaged. Others are fruit that rolls.
 const AGREEMENT_MM: f64 = 2.0;
-/// Shifts are tried from this many of the fruit in view, which bounds the search in a crowd.
-const SEARCH_TRACKS: usize = 6;
-/// A fruit is being followed after this many sightings.
-const FOLLOWED: u32 = 3;
-/// The most that a timestamp is taken to be wrong by.
-const STAMP_ERROR_S: f64 = 0.2;
+/// A speed within this share of the configured one is as it was set.
+const AS_SET: f64 = 0.25;
 /// Scored views are spaced to give at most about this many, however slowly the fruit passes.
 const MAX_VIEWS: f64 = 30.0;
 
-/// For each frame, call [`observe`](Self::observe), score the [`wanted`](Self::wanted) views, pass the
-/// scores to [`add_scores`](Self::add_scores), and take the [`reports`](Self::reports).
+/// For each frame, call [`observe`](Self::observe), grade the [`wanted`](Self::wanted) views, pass the
+/// margins to [`add_margins`](Self::add_margins), and take the [`reports`](Self::reports).
 pub struct Tracker {
     picture: Picture,
     odometer: Odometer,
     compass: Compass,
+    grader: Grader,
     tracks: Vec<Track>,
     next_id: u64,
+    /// The furthest that the belt has been, by an encoder that can run backwards.
+    furthest_mm: f64,
+    /// How many views of a frame there is time to score.
+    allowance: usize,
     /// The tracks whose views are to be scored.
     wanted: Vec<usize>,
     /// Distance, track and sighting.
@@ -41,13 +49,18 @@ pub struct Tracker {
 }
 
 impl Tracker {
+    /// Its grades are cracked and intact, until others are set.
     pub fn new(config: &Config, motion: Motion) -> Self {
+        let grades = [CRACKED, INTACT].into_iter().flat_map(Name::from).collect();
         Self {
             picture: Picture::new(config),
-            odometer: Odometer::new(config.belt, motion),
+            odometer: Odometer::new(config, motion),
             compass: Compass::new(),
+            grader: Grader { config: config.clone(), grades },
             tracks: Vec::with_capacity(USUAL_FRUIT),
             next_id: 0,
+            furthest_mm: f64::NEG_INFINITY,
+            allowance: usize::MAX,
             wanted: Vec::with_capacity(USUAL_FRUIT),
             pairs: Vec::with_capacity(USUAL_FRUIT),
             taken: Vec::with_capacity(USUAL_FRUIT),
@@ -55,13 +68,33 @@ impl Tracker {
         }
     }
 
+    /// The grades that the margins are of. Fruit in view keeps what its views said of those that remain.
+    pub fn set_grades(&mut self, grades: &[Name]) {
+        let old = std::mem::replace(&mut self.grader.grades, grades.iter().copied().collect());
+        self.tracks.iter_mut().for_each(|track| track.regrade(&old, &self.grader));
+    }
+
+    /// What the board told of the belt at the next frame's exposure.
+    pub fn set_gauges(&mut self, gauges: Gauges) {
+        self.odometer.gauges = gauges;
+    }
+
+    /// How many views of a frame there is time to score. A fruit that would leave with none still gets one.
+    pub fn set_allowance(&mut self, views: usize) {
+        self.allowance = views.max(1);
+    }
+
     /// Fruit in view keeps its track, and a measured speed is kept, unless the direction has changed.
     pub fn configure(&mut self, config: &Config) {
         let old = std::mem::replace(&mut self.picture, Picture::new(config));
         let (factor, old_belt_mm) = (self.picture.rescaling_from(&old), self.odometer.position_mm());
-        self.odometer.configure(config.belt, factor);
+        self.odometer.configure(config, factor);
+        self.grader.config.clone_from(config);
         let belt_mm = self.odometer.position_mm();
-        self.tracks.iter_mut().for_each(|track| track.rescale(factor, old_belt_mm, belt_mm));
+        for track in &mut self.tracks {
+            track.rescale(factor, old_belt_mm, belt_mm);
+            track.judge(&self.grader);
+        }
         if self.picture.direction() != old.direction() {
             self.compass = Compass::new();
             self.abandon_tracks();
@@ -73,7 +106,14 @@ impl Tracker {
         self.compass.contrary().map(|heading| self.picture.direction_of(heading))
     }
 
+    /// How the encoder disagrees with the fruit.
+    pub fn slip(&self) -> Option<Slip> {
+        self.odometer.slip()
+    }
+
+    /// What was followed, and what has gone on ahead, was matched and placed by a wrong idea of the belt.
     fn abandon_tracks(&mut self) {
+        self.odometer.lose(self.odometer.at());
         self.wanted.clear();
         self.tracks.retain(|track| track.is_reported);
         self.tracks.iter_mut().for_each(Track::abandon);
@@ -89,38 +129,111 @@ impl Tracker {
 
     /// Takes one frame's sightings, the most confident first.
     pub fn observe(&mut self, exposed_at: Instant, sightings: &[Sighting]) {
-        let expected_mm = self.odometer.expected_mm(exposed_at);
-        self.compass.observe(&self.picture, sightings, expected_mm);
+        let (expected_mm, before) = (self.odometer.expected_mm(exposed_at), self.motion());
+        if expected_mm < 0.0 {
+            self.compass.look_away();
+        } else {
+            let is_as_set = self.odometer.source() != SpeedSource::Vision
+                || (before.speed_mm_s / self.grader.config.belt.speed_mm_s - 1.0).abs() < AS_SET;
+            self.compass.observe(&self.picture, sightings, expected_mm, is_as_set);
+        }
         if self.compass.contrary().is_some() {
             // Any speed that was measured came from taking each fruit for the next.
             self.odometer.forget_speed();
             self.odometer.advance(exposed_at, None);
             return self.abandon_tracks();
         }
-        let likely_mm = self.likeliest_shift(sightings, expected_mm);
+        let is_by_fruit = self.odometer.source() == SpeedSource::Vision;
+        let cruising_mm = before.cruising_mm_s * seconds(self.odometer.at(), exposed_at);
+        let search = Search {
+            picture: &self.picture,
+            tracks: &self.tracks,
+            sightings,
+            speed_mm_s: before.speed_mm_s,
+            cruising_mm,
+        };
+        let is_overtaken = is_by_fruit && search.is_overtaken(expected_mm);
+        let likely_mm = if is_overtaken {
+            cruising_mm
+        } else if self.backed_mm() > 0.0 {
+            // The picture holds fruit that is no longer tracked, which a search would take for its neighbours.
+            expected_mm
+        } else {
+            search.likeliest_shift(expected_mm)
+        };
         self.pair(sightings, likely_mm);
-        let measured_mm = self.measure_shift(sightings).filter(|_| !self.compass.is_in_doubt());
-        self.odometer.advance(exposed_at, measured_mm);
-        let (shift_mm, belt_mm) = (measured_mm.unwrap_or(likely_mm), self.odometer.position_mm());
+        let measured = self.measure_shift(sightings).filter(|_| !self.compass.is_in_doubt());
+        if is_overtaken {
+            self.odometer.assume_speed(before.cruising_mm_s);
+        }
+        self.odometer.advance(exposed_at, measured);
+        if is_overtaken {
+            self.odometer.lose(exposed_at);
+        }
+        let shift_mm = measured.map_or(likely_mm, |shift| shift.length_mm);
+        let has_lone_witness = is_by_fruit && measured.is_some_and(|shift| shift.fruit == 1);
         for track in &mut self.tracks {
             if let Some(index) = track.matched {
-                track.see(index, sightings[index], belt_mm);
+                track.is_witness |= has_lone_witness && track.gait == Gait::Moving;
+                track.see(index, sightings[index], &self.odometer);
             } else {
                 track.miss(&self.picture, shift_mm);
             }
         }
+        self.find_jams();
+        let (motion, belt_mm) = (self.motion(), self.odometer.position_mm());
+        let can_reverse = motion.basis == Basis::Encoder && motion.lost_at == before.lost_at;
+        self.furthest_mm = if can_reverse { self.furthest_mm.max(belt_mm) } else { belt_mm };
         for (index, sighting) in sightings.iter().enumerate() {
             if !self.taken[index] && self.is_new_fruit(sighting, shift_mm) {
-                let mut track = Track::new(FruitId(self.next_id), *sighting, belt_mm);
-                track.see(index, *sighting, belt_mm);
+                let mut track = Track::new(FruitId(self.next_id), *sighting, &self.odometer);
+                track.see(index, *sighting, &self.odometer);
                 self.tracks.push(track);
                 self.next_id += 1;
             }
         }
-        let spacing_mm = self.picture.length_mm() / MAX_VIEWS;
-        let wants = |track: &Track| track.matched.is_some() && track.wants_view(spacing_mm);
-        self.wanted.clear();
-        self.wanted.extend((0..self.tracks.len()).filter(|&index| wants(&self.tracks[index])));
+        self.choose_views(shift_mm);
+    }
+
+    /// A fruit that stops dead on a fast belt is lost, and found again as something stuck. The two are joined.
+    fn find_jams(&mut self) {
+        for newer in (0..self.tracks.len()).rev() {
+            let (earlier, [stuck, ..]) = self.tracks.split_at_mut(newer) else { continue };
+            if stuck.gait != Gait::Stuck || stuck.is_reported || !stuck.has_just_stuck {
+                continue;
+            }
+            stuck.has_just_stuck = false;
+            let jammed = earlier.iter_mut().filter_map(|track| Some((track.could_have_jammed_as(&stuck.seen)?, track)));
+            if let Some((_, track)) = jammed.min_by(|a, b| a.0.total_cmp(&b.0)) {
+                track.jam_as(stuck);
+                self.tracks.remove(newer);
+            }
+        }
+        for track in self.tracks.iter_mut().filter(|track| track.gait == Gait::Stuck) {
+            // It was taken to show a standing belt, which ran on.
+            if std::mem::take(&mut track.is_witness) {
+                self.odometer.lose(self.odometer.at());
+            }
+        }
+    }
+
+    /// Under load, each fruit's share of the views is spread along the picture, as it turns, and those with the
+    /// fewest are served first.
+    fn choose_views(&mut self, shift_mm: f64) {
+        let Self { tracks, picture, wanted, allowance, .. } = self;
+        let judged = tracks.iter().filter(|track| track.matched.is_some() && track.seen.class.is_judged).count();
+        let spacing_mm = (picture.length_mm() / MAX_VIEWS).max(shift_mm * (judged as f64 / *allowance as f64 - 0.5));
+        let is_late = |track: &Track| track.seen.centre_mm.x + shift_mm > picture.middle_mm();
+        let can_wait = |track: &Track| judged > *allowance && track.seen.cut_along && !is_late(track);
+        let wants = |track: &Track| track.matched.is_some() && track.wants_view(spacing_mm) && !can_wait(track);
+        wanted.clear();
+        wanted.extend((0..tracks.len()).filter(|&index| wants(&tracks[index])));
+        if wanted.len() > *allowance {
+            let rank = |track: &Track| (track.gait == Gait::Stuck, track.views(), !is_late(track));
+            wanted.sort_unstable_by_key(|&index| (rank(&tracks[index]), index));
+            let urgent = wanted.partition_point(|&index| rank(&tracks[index]) == (false, 0, false));
+            wanted.truncate(urgent.max(*allowance));
+        }
     }
 
     /// Each fruit in the latest frame, with the index of its sighting.
@@ -133,17 +246,22 @@ impl Tracker {
         self.wanted.iter().filter_map(|&track| self.tracks[track].matched)
     }
 
-    /// Takes a score for each of [`wanted`](Self::wanted), in order.
-    pub fn add_scores(&mut self, scores: &[f32]) {
-        for (index, &score) in self.wanted.drain(..).zip(scores) {
-            self.tracks[index].add_score(score);
+    /// Takes the margins of each of [`wanted`](Self::wanted), in order.
+    pub fn add_margins(&mut self, margins: &[Margins]) {
+        for (&index, margins) in self.wanted.iter().zip(margins) {
+            self.tracks[index].add_view(&margins[..self.grader.grades.len()], &self.grader);
         }
+    }
+
+    /// The score of one view of a fruit of that grade.
+    pub fn view_score(&self, margins: &Margins, grade: Option<Name>) -> f32 {
+        margins[self.grader.scored(self.grader.grades.iter().position(|&known| Some(known) == grade).unwrap_or(0))]
     }
 
     /// Reports each fruit that the latest frame showed moving, and for the last time those that have left.
     pub fn reports(&mut self, mut report: impl FnMut(Report)) {
-        let (picture, is_in_doubt) = (self.picture, self.compass.is_in_doubt());
-        let may_report = |track: &Track| track.is_reported || !is_in_doubt;
+        let (picture, is_trusted) = (self.picture, self.compass.is_trusted());
+        let may_report = |track: &Track| track.is_reported || is_trusted;
         for track in self.tracks.iter_mut().filter(|track| may_report(track) && track.has_news(&picture)) {
             track.is_reported = true;
             report(track.report(false));
@@ -169,65 +287,6 @@ impl Tracker {
         over.filter(Track::is_fruit).map(|track| track.report(true)).for_each(report);
     }
 
-    /// The expected shift, unless it explains the frame badly and another does better: the speed may be a
-    /// poor guess, or the timestamp late. Among equals, as with evenly spaced fruit, the nearest to it wins.
-    fn likeliest_shift(&self, sightings: &[Sighting], expected_mm: f64) -> f64 {
-        let (matches, unexplained) = self.fit(sightings, expected_mm);
-        if unexplained <= matches {
-            return expected_mm;
-        }
-        let costed = |shift_mm: f64| {
-            let (its_matches, unexplained) = self.fit(sightings, shift_mm);
-            let surprise = (shift_mm - expected_mm).abs() / self.picture.length_mm();
-            (its_matches > matches)
-                .then_some(((unexplained + 1) as f64 / (its_matches + 1) as f64 + surprise, shift_mm))
-        };
-        // Once a fruit has been followed the speed is no longer a guess, and a leap would only be a neighbour.
-        let is_following = self.tracks.iter().any(|track| track.matched.is_some() && track.sightings >= FOLLOWED);
-        let leeway_mm = expected_mm + self.motion().speed_mm_s * STAMP_ERROR_S;
-        // Nor is a leap believed of evenly spaced fruit that may just as well be standing.
-        let (unmoved, unexplained) = self.fit(sightings, 0.0);
-        let most_mm = |extent_mm: f64| match is_following {
-            _ if unmoved >= unexplained.max(1) => expected_mm + MOVED * extent_mm,
-            true => expected_mm + leeway_mm + extent_mm,
-            false => f64::INFINITY,
-        };
-        let in_view = self.carried().rev().filter(|track| track.matched.is_some()).take(SEARCH_TRACKS);
-        let shifts_mm = in_view.flat_map(|track| {
-            sightings.iter().filter_map(move |sighting| {
-                let shift_mm = sighting.centre_mm.x - track.seen.centre_mm.x;
-                let is_possible = (-MOVED * sighting.extent_mm.x..most_mm(sighting.extent_mm.x)).contains(&shift_mm);
-                (is_possible && track.distance(sighting, shift_mm) < GATE / 2.0).then_some(shift_mm)
-            })
-        });
-        shifts_mm.filter_map(costed).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(expected_mm, |best| best.1)
-    }
-
-    /// The tracks that go with the belt, as far as is known.
-    fn carried(&self) -> impl DoubleEndedIterator<Item = &Track> {
-        self.tracks.iter().filter(|track| track.gait != Gait::Stuck)
-    }
-
-    /// How many sightings a shift matches, and how many fruit it has appear or vanish inside the picture.
-    fn fit(&self, sightings: &[Sighting], shift_mm: f64) -> (usize, usize) {
-        let pairs = |track: &Track, sighting: &Sighting| track.distance(sighting, shift_mm) < GATE;
-        let inside = |fruit: &Sighting, by_mm: f64| self.picture.holds(fruit.centre_mm.x + by_mm, fruit.extent_mm.x);
-        let (mut matches, mut appeared) = (0, 0);
-        for sighting in sightings {
-            let lies_there = |track: &Track| track.gait == Gait::Stuck && track.distance(sighting, 0.0) < STUCK;
-            if self.tracks.iter().any(lies_there) {
-                continue;
-            }
-            if self.carried().any(|track| pairs(track, sighting)) {
-                matches += 1;
-            } else if inside(sighting, -shift_mm) {
-                appeared += 1;
-            }
-        }
-        let expected = self.carried().filter(|track| track.matched.is_some() && inside(&track.seen, shift_mm));
-        (matches, appeared + expected.filter(|track| !sightings.iter().any(|sighting| pairs(track, sighting))).count())
-    }
-
     /// Gives each track its sighting, the closest pairs first.
     fn pair(&mut self, sightings: &[Sighting], shift_mm: f64) {
         self.pairs.clear();
@@ -239,7 +298,14 @@ impl Tracker {
         }
         self.pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         self.taken.clear();
-        self.taken.resize(sightings.len(), false);
+        // One box round fruit that touch says nothing of either.
+        self.taken.extend(sightings.iter().map(|sighting| {
+            let lies_within = |track: &&Track| {
+                let offset_mm = track.seen.centre_mm + DVec2::X * shift_mm - sighting.centre_mm;
+                track.gait == Gait::Moving && offset_mm.abs().cmplt(sighting.extent_mm / 2.0).all()
+            };
+            sighting.is_long() && self.tracks.iter().filter(lies_within).count() > 1
+        }));
         for &(_, track, sighting) in &self.pairs {
             if self.tracks[track].matched.is_none() && !self.taken[sighting] {
                 self.tracks[track].matched = Some(sighting);
@@ -248,25 +314,36 @@ impl Tracker {
         }
     }
 
-    /// How far the paired fruit moved, from those that no end of the picture cuts in either frame.
-    fn measure_shift(&mut self, sightings: &[Sighting]) -> Option<f64> {
+    /// How far the paired fruit moved.
+    fn measure_shift(&mut self, sightings: &[Sighting]) -> Option<Shift> {
+        let steps =
+            self.tracks.iter().filter_map(|track| Some((track.step_mm(&sightings[track.matched?])?, track.absence)));
+        let mut is_bridged = true;
         self.shifts_mm.clear();
-        self.shifts_mm.extend(self.tracks.iter().filter_map(|track| {
-            let now = &sightings[track.matched?];
-            (track.has_moved_to(now) && !now.cut_along && !track.seen.cut_along)
-                .then_some(now.centre_mm.x - track.seen.centre_mm.x)
-        }));
-        let middle_mm = median(&mut self.shifts_mm)?;
+        for (step_mm, absence) in steps {
+            self.shifts_mm.push(step_mm);
+            is_bridged &= absence > 0;
+        }
+        let (fruit, middle_mm) = (self.shifts_mm.len(), median(&mut self.shifts_mm)?);
         self.shifts_mm.retain(|shift_mm| (shift_mm - middle_mm).abs() <= AGREEMENT_MM);
         let count = self.shifts_mm.len();
-        Some(if count == 0 { middle_mm } else { self.shifts_mm.iter().sum::<f64>() / count as f64 })
+        let length_mm = if count == 0 { middle_mm } else { self.shifts_mm.iter().sum::<f64>() / count as f64 };
+        Some(Shift { length_mm, fruit, is_bridged })
+    }
+
+    /// How far the belt is behind the furthest that it has been. Rocking does not count.
+    fn backed_mm(&self) -> f64 {
+        Some(self.furthest_mm - self.odometer.position_mm()).filter(|&mm| mm > AGREEMENT_MM).unwrap_or(0.0)
     }
 
     fn is_new_fruit(&self, sighting: &Sighting, shift_mm: f64) -> bool {
+        let (picture, along_mm) = (&self.picture, sighting.centre_mm.x);
         // A sliver on its way out belongs to a fruit that the last frame already showed.
-        let is_leaving = sighting.cut_along && sighting.centre_mm.x > 0.0 && sighting.visible < MIN_VISIBLE;
-        let was_in_view = sighting.centre_mm.x - shift_mm > -self.picture.length_mm() / 2.0;
+        let is_leaving = sighting.cut_along && along_mm > picture.middle_mm() && sighting.visible < MIN_VISIBLE;
+        let was_in_view = along_mm - shift_mm > picture.middle_mm() - picture.length_mm() / 2.0;
+        // So does what a belt brings back by running backwards.
+        let has_returned = self.backed_mm() > 0.0 && along_mm + self.backed_mm() > picture.middle_mm();
         let mut present = self.tracks.iter().filter(|track| track.gait != Gait::Stuck || track.matched.is_some());
-        !(is_leaving && was_in_view) && present.all(|track| track.distance(sighting, 0.0) >= SAME_PLACE)
+        !(is_leaving && was_in_view || has_returned) && present.all(|track| track.distance(sighting, 0.0) >= SAME_PLACE)
     }
 }

@@ -1,6 +1,7 @@
 //! Jams, wrong settings, reloads and slow cameras.
 
 use super::*;
+use crate::sim::draw::Dice;
 
 const DIRECTIONS: [Direction; 4] = [Direction::Left, Direction::Right, Direction::Up, Direction::Down];
 
@@ -68,9 +69,7 @@ fn sorting_resumes_when_the_direction_or_the_belt_is_put_right() {
     let mut reversed = World::new(Vision, 400.0, 1, 30, 130.0);
     reversed.belt = Box::new(|time| 400.0 * (time - 1.0).abs());
     for world in [reloaded, reversed] {
-        let Outcome { mut shots, contrary, .. } = world.run();
-        // The reversed belt starts with a picture full of evenly spaced fruit, which fits either way at first.
-        shots.retain(|shot| shot.belt_mm > 1000.0);
+        let Outcome { shots, contrary, .. } = world.run();
         let hit = |shot: &&Shot| matches!(world.target(shot), (fruit, ..4.0) if fruit.kind == Kind::Cracked);
         assert!(contrary.is_some() && shots.len() >= 8, "{contrary:?} {shots:?}");
         assert_eq!(shots.iter().filter(hit).count(), shots.len(), "{shots:?}");
@@ -113,5 +112,67 @@ fn a_slow_camera_sorts_in_time_wherever_the_budget_allows_it() {
         world.config.lanes[0].nozzle_mm = wanted_nozzle_mm + 1.0;
         assert_eq!(grade(&world.config), None);
         world.sorts_within(4.0);
+    }
+}
+
+#[test]
+fn a_wrong_direction_fires_nothing_at_scattered_fruit_that_fills_the_picture() {
+    for seed in 0..200 {
+        let dice = &mut Dice::new(seed, 2);
+        let (speed_mm_s, lanes) = (dice.between(100.0, 1000.0).into(), dice.count(1, 4));
+        let mut world =
+            World::new(*dice.pick(&[Vision, Fixed]), speed_mm_s, lanes, 40, dice.between(40.0, 200.0).into());
+        world.fruit.iter_mut().for_each(|fruit| fruit.crossing_mm += f64::from(dice.about(12.0)) - 450.0);
+        (world.true_direction, world.miss_rate, world.seed) =
+            (Some(*dice.pick(&[Direction::Left, Direction::Down])), 0.05, seed);
+        world.config.camera.fps = *dice.pick(&[15.0, 30.0, 60.0]);
+        let Outcome { shots, contrary, .. } = world.run();
+        assert_eq!((contrary, shots.len()), (world.true_direction, 0), "seed {seed}");
+    }
+}
+
+/// The fourth fruit, which is cracked, stops at this place in the picture for two seconds.
+fn jam(world: &mut World, along_mm: f64) {
+    let (jammed_mm, speed_mm_s) = (world.fruit[3].crossing_mm, world.config.belt.speed_mm_s);
+    let since_s = (jammed_mm + along_mm) / speed_mm_s;
+    world.slip_mm =
+        Box::new(
+            move |fruit, time| {
+                if fruit.crossing_mm == jammed_mm { speed_mm_s * (time - since_s).clamp(0.0, 2.0) } else { 0.0 }
+            },
+        );
+}
+
+#[test]
+fn a_fruit_that_jams_after_moving_is_counted_once_and_hit_when_it_comes_free() {
+    for speed in [Fixed, Vision, Encoder] {
+        for speed_mm_s in [100.0, 400.0, 700.0, 1000.0] {
+            for along_mm in [-70.0, -3.0, 50.0] {
+                let mut world = World::new(speed, speed_mm_s, 4, 150, 70.0);
+                // Nothing runs into it.
+                let lane_mm = world.fruit[3].across_mm;
+                world.fruit.retain(|fruit| fruit.across_mm != lane_mm || fruit.crossing_mm < 360.0);
+                jam(&mut world, along_mm);
+                world.miss_rate = 0.03;
+                println!("{speed:?} at {speed_mm_s} mm/s, {along_mm} mm along");
+                world.sorts_within(4.0);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_lone_jam_that_passed_for_a_standing_belt_sends_no_pulse_astray() {
+    for speed_mm_s in [200.0, 400.0, 1000.0] {
+        let mut world = World::new(Vision, speed_mm_s, 4, 60, 320.0);
+        world.fruit[2].kind = Kind::Cracked;
+        world.fruit[3].crossing_mm += 150.0;
+        world.fruit[4..].iter_mut().for_each(|fruit| fruit.crossing_mm += 500.0);
+        let lane_mm = world.fruit[3].across_mm;
+        world.fruit.retain(|fruit| fruit.across_mm != lane_mm || fruit.crossing_mm < 700.0);
+        jam(&mut world, 0.0);
+        let ledger = world.aims_within(6.0).ledger;
+        assert_eq!(ledger.fruit, world.fruit.len() as u64, "{speed_mm_s}: {ledger}");
+        assert!((1..=2).contains(&ledger.missed_because.belt_unknown), "{speed_mm_s}: {ledger}");
     }
 }

@@ -1,3 +1,7 @@
+mod boards;
+mod exits;
+mod geometry;
+mod million;
 mod mishaps;
 mod world;
 
@@ -7,15 +11,15 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::config::SpeedSource::{Fixed, Vision};
+use crate::config::SpeedSource::{Encoder, Fixed, Vision};
 use crate::config::{Action, Config, Direction};
 use crate::frame::Rect;
-use world::{Kind, Outcome, Shot, World};
+use world::{Event, Kind, Outcome, Shot, World};
 
 #[test]
 fn sorts_four_lanes_in_each_direction() {
     for direction in [Direction::Left, Direction::Right, Direction::Up, Direction::Down] {
-        for speed in [Fixed, Vision] {
+        for speed in [Fixed, Vision, Encoder] {
             let mut world = World::new(speed, 400.0, 4, 200, 60.0);
             (world.config.belt.direction, world.config.actuator.lag_ms) = (direction, 20.0);
             world.sorts_within(2.0);
@@ -25,7 +29,7 @@ fn sorts_four_lanes_in_each_direction() {
 
 #[test]
 fn follows_fruit_that_moves_more_than_its_width_a_frame() {
-    for speed in [Fixed, Vision] {
+    for speed in [Fixed, Vision, Encoder] {
         let mut world = World::new(speed, 1000.0, 4, 4000, 31.25);
         (world.miss_rate, world.drop_rate) = (0.03, 0.03);
         world.sorts_within(2.0);
@@ -112,7 +116,7 @@ fn fruit_that_was_seen_is_hit_after_the_camera_dies() {
 
 #[test]
 fn late_stamps_neither_split_a_fruit_nor_move_its_pulse() {
-    for speed in [Fixed, Vision] {
+    for speed in [Fixed, Vision, Encoder] {
         let mut world = World::new(speed, 400.0, 1, 60, 130.0);
         // Every two seconds a stall of 100 ms, after which the frames come in a burst.
         world.stamp_error_s = Box::new(|time| (0.1 - time % 2.0).max(0.0));
@@ -149,30 +153,37 @@ fn fruit_seen_only_as_a_sliver_is_unjudged() {
     assert_eq!(world.run().ledger.passed, 2);
 }
 
+fn cracked(id: u64, start: Instant) -> Report {
+    Report {
+        fruit: FruitId(id),
+        crossing_mm: 100.0 * id as f64,
+        placed_at: Some(start),
+        crossed_at: start,
+        across_mm: 20.0,
+        diameter_mm: 25.0,
+        class: world::class(Kind::Cracked),
+        grade: "cracked".try_into().ok(),
+        score: Some(1.0),
+        views: 1,
+        is_last: true,
+    }
+}
+
 #[test]
 fn a_pulse_is_centred_and_a_failed_one_is_counted() {
     let mut config = Config::default();
     config.actuator.lag_ms = 10.0;
     let start = Instant::now();
     let mut line = Line::new(&config, Motion::steady(start, 400.0));
-    let report = |id: u64| Report {
-        fruit: FruitId(id),
-        crossing_mm: 100.0 * id as f64,
-        across_mm: 20.0,
-        diameter_mm: 25.0,
-        red: true,
-        score: Some(1.0),
-        views: 1,
-        is_last: true,
-    };
-    (1..=2).for_each(|id| line.report(report(id)));
+    (1..=2).for_each(|id| line.report(cracked(id, start)));
     let due = line.poll(start, |order| panic!("{order:?}")).unwrap();
-    assert!((due - start).abs_diff(Duration::from_millis(1475)) < Duration::from_micros(1));
+    let start_at = due + config.actuator.notice();
+    assert!((start_at - start).abs_diff(Duration::from_millis(1475)) < Duration::from_micros(1));
     let mut pulses = Vec::new();
     line.poll(due, |order| pulses.push(order));
     let [Order::Fire(pulse)] = pulses[..] else { panic!("{pulses:?}") };
-    assert!((pulse.end_at - due).abs_diff(Duration::from_millis(30)) < Duration::from_micros(1));
-    line.confirm(pulse.fruit, Err(Miss::Actuator));
+    assert!((pulse.end_at - start_at).abs_diff(Duration::from_millis(30)) < Duration::from_micros(1));
+    line.confirm(pulse.fruit, Err(Miss::Actuator), due);
     line.stop(due, |_| {});
     let because = line.ledger().missed_because;
     assert_eq!((line.ledger().missed, because.actuator, because.stopped), (2, 1, 1));
@@ -194,7 +205,7 @@ proptest! {
 
     #[test]
     fn any_steady_belt_is_sorted(
-        speed in prop_oneof![Just(Fixed), Just(Vision)],
+        speed in prop_oneof![Just(Fixed), Just(Vision), Just(Encoder)],
         speed_mm_s in 100.0..1100.0,
         lanes in 1..=4_usize,
         pitch_mm in 27.0..400.0,

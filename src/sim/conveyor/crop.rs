@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::config::Config;
+use crate::eval::folders::main_fruit;
 use crate::frame::{Frame, Size, photo};
 use crate::sim::draw::{Cutout, Dice, Fruit, Variety};
 use crate::vision::Vision;
@@ -31,6 +32,8 @@ pub struct Specimen {
     pub(super) fruit: Fruit,
     pub(super) truth: Truth,
     pub(super) diameter_mm: f64,
+    /// A photograph cannot.
+    pub(super) rolls: bool,
 }
 
 /// A quarter are cracked, and a tenth green.
@@ -53,14 +56,17 @@ pub fn drawn(count: usize, dice: &mut Dice) -> Vec<Specimen> {
         if truth == Truth::Cracked {
             fruit = fruit.with_open_split(dice);
         }
-        Specimen { fruit, truth, diameter_mm: dice.between(DRAWN_DIAMETER_MM.0, DRAWN_DIAMETER_MM.1).into() }
+        Specimen {
+            fruit,
+            truth,
+            diameter_mm: dice.between(DRAWN_DIAMETER_MM.0, DRAWN_DIAMETER_MM.1).into(),
+            rolls: true,
+        }
     };
-    let mut specimens: Vec<_> = (0..count).map(specimen).collect();
-    shuffle(&mut specimens, dice);
-    specimens
+    (0..count).map(specimen).collect()
 }
 
-fn shuffle<T>(items: &mut [T], dice: &mut Dice) {
+pub(super) fn shuffle<T>(items: &mut [T], dice: &mut Dice) {
     for last in 1..items.len() {
         items.swap(last, dice.count(0, last));
     }
@@ -85,13 +91,8 @@ pub fn choose_photos(folder: &Path, count: usize, dice: &mut Dice) -> Result<Vec
     Ok(photos)
 }
 
-/// Cuts one fruit from each photograph, and uses them in turn until there are `count`.
-pub fn photographed(
-    photos: &[(PathBuf, Truth)],
-    count: usize,
-    config: &Config,
-    on_photo: impl Fn(),
-) -> Result<Vec<Specimen>> {
+/// Cuts one fruit from each photograph.
+pub fn photographed(photos: &[(PathBuf, Truth)], config: &Config, on_photo: impl Fn()) -> Result<Vec<Specimen>> {
     let mut cutting = config.clone();
     cutting.detector.confidence = CUTTING_CONFIDENCE;
     let (mut vision, mut found) = (Vision::open(&cutting)?, Vec::new());
@@ -101,7 +102,7 @@ pub fn photographed(
         vision.load(&Frame::from(&photo))?;
         vision.detect(&mut found)?;
         // Where no fruit is found, the photograph is taken to be a close crop of one.
-        let fruit = found.first().map_or(Size::of(&photo).bounds(), |best| best.rect);
+        let fruit = main_fruit(&found).map_or(Size::of(&photo).bounds(), |best| best.rect);
         cutouts.push((Arc::new(Cutout::new(&photo, fruit)), *truth));
         on_photo();
     }
@@ -110,6 +111,7 @@ pub fn photographed(
         fruit: Fruit::photographed(cutout.clone()),
         truth: *truth,
         diameter_mm,
+        rolls: false,
     };
-    Ok(cutouts.iter().cycle().take(count).map(specimen).collect())
+    Ok(cutouts.iter().map(specimen).collect())
 }
