@@ -7,7 +7,7 @@ use std::{io, thread};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::Serialize;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use signal_hook::flag;
 
 use super::{Actuator, Block, Fault, Inputs, port};
@@ -86,7 +86,7 @@ pub fn fire_once(config: &Config, output: u8, length: Duration) -> Result<()> {
     outcome.map(drop)
 }
 
-/// Ctrl-C in mid-pulse would leave the valve open. While this lives, a signal that ends the process only sets a flag.
+/// Ctrl-C in mid-pulse would leave the valve open. While this lives, a signal to end or stop only sets a flag.
 struct Caught(&'static Flags);
 
 struct Flags {
@@ -99,7 +99,7 @@ impl Caught {
         // A handler cannot be taken back, so there is one, which at other times does what the signal would have.
         static FLAGS: LazyLock<io::Result<Flags>> = LazyLock::new(|| {
             let flags = Flags { has_come: Arc::default(), is_fatal: Arc::default() };
-            for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
+            for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP] {
                 flag::register_conditional_default(signal, flags.is_fatal.clone())?;
                 flag::register(signal, flags.has_come.clone())?;
             }

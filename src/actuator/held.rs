@@ -78,13 +78,15 @@ pub(super) struct Held<R> {
     unanswered_since: [Option<Instant>; MAX_OUTPUTS],
     last_failure: Trouble,
     toggled_at: Option<Instant>,
+    /// Stands for "long ago", which puts a chore ahead of the others.
+    opened_at: Instant,
     /// Pulses that wait for their start, or for the board's word that the valve is open.
     unconfirmed: Vec<(FruitId, Air)>,
 }
 
 impl<R: Relays> Held<R> {
     /// `stranded` may be on from an earlier opening of the port.
-    pub(super) fn new(relays: R, stranded: Outputs) -> Self {
+    pub(super) fn new(relays: R, stranded: Outputs, now: Instant) -> Self {
         Self {
             relays,
             wiring: Wiring::default(),
@@ -98,6 +100,7 @@ impl<R: Relays> Held<R> {
             unanswered_since: [None; MAX_OUTPUTS],
             last_failure: Trouble::Silent,
             toggled_at: None,
+            opened_at: now,
             unconfirmed: Vec::with_capacity(USUAL_FRUIT),
         }
     }
@@ -184,11 +187,11 @@ impl<R: Relays> Held<R> {
     }
 
     /// When the healthy output is next to change.
-    fn toggle_at(&self, is_healthy: bool, now: Instant) -> Option<Instant> {
-        let (is_on, last) = (self.on.has(self.wiring.healthy?), self.toggled_at);
+    fn toggle_at(&self, is_healthy: bool) -> Option<Instant> {
+        let is_on = self.on.has(self.wiring.healthy?);
         match is_healthy {
-            true => Some(last.map_or(now, |last| last + self.wiring.heartbeat)),
-            false => is_on.then_some(last.unwrap_or(now).min(now)),
+            true => Some(self.toggled_at.map_or(self.opened_at, |last| last + self.wiring.heartbeat)),
+            false => is_on.then_some(self.opened_at),
         }
     }
 
@@ -201,7 +204,7 @@ impl<R: Relays> Held<R> {
         let opening: Outputs = idle.iter().filter(|&output| books.valves.opening(output).is_some()).collect();
         let mut on = (self.on - closing) | opening;
         let healthy = group & self.wiring.healthy_output();
-        if !healthy.is_empty() && self.toggle_at(is_healthy, now).is_some_and(|at| at <= now) {
+        if !healthy.is_empty() && self.toggle_at(is_healthy).is_some_and(|at| at <= now) {
             on = (on - healthy) | (healthy - on);
             self.toggled_at = Some(now);
         }
@@ -224,13 +227,13 @@ impl<R: Relays> Held<R> {
     }
 
     /// What is most overdue of all that can wait: when it is due, how long it takes, and the output, if it is a write.
-    fn next_chore(&self, is_healthy: bool, now: Instant) -> Option<(Instant, Duration, Option<u8>)> {
+    fn next_chore(&self, is_healthy: bool) -> Option<(Instant, Duration, Option<u8>)> {
         let due = |output: u8| {
-            let written_at = self.written_at[index(output)].unwrap_or(now);
+            let written_at = self.written_at[index(output)].unwrap_or(self.opened_at);
             let is_unanswered = self.unsure.has(output) || self.unanswered_since[index(output)].is_some();
             let repeat = self.relays.repeat().filter(|_| !self.on.has(output));
             let again = if is_unanswered { Some(written_at) } else { repeat.map(|repeat| written_at + repeat) };
-            let toggle = self.toggle_at(is_healthy, now).filter(|_| self.wiring.healthy == Some(output));
+            let toggle = self.toggle_at(is_healthy).filter(|_| self.wiring.healthy == Some(output));
             Some((again.into_iter().chain(toggle).min()?, output))
         };
         let write =
@@ -277,14 +280,11 @@ impl<R: Relays> Board for Held<R> {
             let ends = self.open_valves().iter().filter_map(|output| Some(books.valves.opening(output)?.1));
             let edge_at = ends.chain(next_opening.map(|air| air.from)).min();
             let wake_at = edge_at.map_or(look_at, |edge_at| edge_at.min(look_at));
-            match self.next_chore(is_healthy, now).filter(|_| !is_waiting) {
+            match self.next_chore(is_healthy).filter(|_| !is_waiting) {
                 Some((due, ..)) if due > now => return Ok(wake_at.min(due)),
                 Some((_, takes, write)) if edge_at.is_none_or(|edge_at| now + takes <= edge_at) => match write {
                     Some(output) => self.write(output, books, is_healthy, now)?,
-                    None => {
-                        self.written = Outputs::NONE;
-                        self.relays.read(now)?;
-                    }
+                    None => self.relays.read(now)?,
                 },
                 _ => return Ok(wake_at),
             }

@@ -57,6 +57,11 @@ impl Relays for Lcus {
 
     fn receive(&mut self, _: &mut Readings, now: Instant) -> io::Result<Option<Outcome>> {
         self.port.check(now)?;
-        Ok(std::mem::take(&mut self.has_written).then_some(Outcome::Written))
+        // That a command has left is all that can be known of it.
+        Ok((self.port.is_drained() && std::mem::take(&mut self.has_written)).then_some(Outcome::Written))
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.has_written
     }
 }

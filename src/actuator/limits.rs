@@ -8,6 +8,7 @@ use crate::config::{ActuatorConfig, Config, Protocol, USUAL_GAP, from_ms};
 
 const USUAL_SHORTEST: Duration = Duration::from_millis(5);
 const USUAL_LONGEST: Duration = Duration::from_secs(2);
+const BOARD_PLAY: Duration = Duration::from_micros(500);
 /// From rest, a valve may work without a break for its duty's share of this.
 const DUTY_CYCLE: Duration = Duration::from_secs(60);
 
@@ -22,6 +23,8 @@ pub struct Limits {
     pub burst: Duration,
     /// The longest that its "off" may have to wait for the wire. Plans keep this far inside the limits.
     pub reserve: Duration,
+    /// Planned gaps are this much longer than the shortest, or a board's rounding would put each pulse later.
+    pub play: Duration,
 }
 
 impl Limits {
@@ -41,6 +44,7 @@ impl Limits {
             duty,
             burst: DUTY_CYCLE.mul_f64(duty).max(pulse + 2 * reserve),
             reserve,
+            play: if actuator.protocol == Protocol::Pulse { BOARD_PLAY } else { Duration::ZERO },
         }
     }
 }

@@ -193,7 +193,9 @@ impl Actuator {
             self.switch_off(Miss::Actuator, now);
             self.moving_to = Some((config, now + CLOSING));
         } else {
-            if config.plc != self.config.plc || new.modbus_first_input != old.modbus_first_input {
+            if Wiring::of(&config).inputs > Wiring::of(&self.config).inputs
+                || new.modbus_first_input != old.modbus_first_input
+            {
                 self.books.readings.inputs = Default::default();
                 self.ready_at = self.ready_at.map(|_| now);
             }
@@ -362,8 +364,8 @@ impl Actuator {
         let mut port = || (self.opener)(actuator).map(|wire| Port::new(wire, actuator, now));
         let mut board: Box<dyn Board> = match actuator.protocol {
             Protocol::None => return Ok(None),
-            Protocol::Lcus => Box::new(Held::new(lcus::Lcus::new(port()?, actuator), self.stranded)),
-            Protocol::Modbus => Box::new(Held::new(modbus::Modbus::new(port()?, actuator, now), self.stranded)),
+            Protocol::Lcus => Box::new(Held::new(lcus::Lcus::new(port()?, actuator), self.stranded, now)),
+            Protocol::Modbus => Box::new(Held::new(modbus::Modbus::new(port()?, actuator, now), self.stranded, now)),
             Protocol::Pulse => Box::new(pulse::PulseBoard::new(port()?, now)),
         };
         board.configure(&self.config, &mut self.books, now);
@@ -406,6 +408,7 @@ impl Actuator {
                     self.drop_board(now);
                 }
             }
+            Some(Link::Opening) if now >= self.open_at + BOOT => self.fault = Some(Fault::Board(Trouble::Refused)),
             Some(Link::Opening) | None => {}
         }
     }
@@ -462,3 +465,6 @@ impl Drop for Actuator {
         let _ = self.close();
     }
 }
+
+#[cfg(test)]
+mod tests;

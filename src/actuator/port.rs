@@ -52,6 +52,11 @@ impl Port {
         self.free_at
     }
 
+    /// Whether everything had left at the last check.
+    pub(super) fn is_drained(&self) -> bool {
+        self.backlog == 0
+    }
+
     /// Returns when they start to go out.
     pub(super) fn send(&mut self, bytes: &[u8], now: Instant) -> io::Result<Instant> {
         let start = self.wire.send(bytes, now).inspect_err(|_| self.wire.discard())?.max(self.free_at);

@@ -48,12 +48,14 @@ impl Valve {
         let wanted = pulse.end_at.max(start + pulse.shortest);
         let until = wanted.min(last.until.max(last.from + allowance(limits, last.debt_s)));
         let air = Air { output: pulse.output, from: start.min(last.until), until };
-        let fits = start <= pulse.start_by && start < last.until + limits.gap && until >= start + pulse.shortest;
+        let fits =
+            start <= pulse.start_by && start < last.until + limits.gap + limits.play && until >= start + pulse.shortest;
         fits.then_some((Plan { air, merges: true }, until == wanted))
     }
 
     fn apart(&self, limits: &Limits, pulse: &Pulse, earliest: Instant) -> Option<Plan> {
-        let rested_at = self.closed_at.max(self.last.map(|last| last.until)).map(|closed| closed + limits.gap);
+        let rested_at =
+            self.closed_at.max(self.last.map(|last| last.until)).map(|closed| closed + limits.gap + limits.play);
         let from = pulse.start_at.max(earliest).max(rested_at.unwrap_or(earliest));
         let least = from + pulse.shortest.max(limits.shortest);
         let until = pulse.end_at.max(least).min(from + allowance(limits, self.debt_s(limits, from)));

@@ -109,7 +109,8 @@ impl PulseBoard {
 
     /// Takes it that the board has dropped everything, or is about to.
     fn start_again(&mut self, books: &mut Books, miss: Miss, now: Instant) {
-        books.valves.cut(now);
+        // If the reset does not reach it, the board goes on until it lapses.
+        books.valves.cut(now + LAPSE);
         books.answers.extend(self.flights.drain(..).map(|flight| (flight.fruit, Err(miss))));
         (self.needs_reset, self.sent, self.limits) = (true, [None; 256], [None; MAX_OUTPUTS]);
         (self.beat_at, self.busy_until) = (now, now);
@@ -278,8 +279,8 @@ impl Board for PulseBoard {
     }
 
     fn cancel(&mut self, books: &mut Books, miss: Miss, now: Instant) {
-        books.cancel(miss, now);
         self.start_again(books, miss, now);
+        books.cancel(miss, now);
     }
 
     fn link(&self) -> Link {
