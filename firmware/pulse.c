@@ -251,6 +251,7 @@ int main(void) {
     TIMSK0 = _BV(OCIE0A);
 
     EICRA = SINGLE_CHANNEL ? _BV(ISC01) | _BV(ISC00) : _BV(ISC00);
+    EIFR = _BV(INTF0);
     EIMSK = _BV(INT0);
 
     UCSR0A = _BV(U2X0);

@@ -14,6 +14,9 @@ use crate::line::{Air, FruitId, Miss, USUAL_FRUIT};
 /// How often a reply is looked for.
 const LISTEN: Duration = Duration::from_millis(1);
 
+/// A reply that is given up for an edge says little, so a board gets at least this many writes to answer.
+const TRIES: u32 = 4;
+
 /// What came of a write.
 pub(super) enum Outcome {
     Written,
@@ -26,6 +29,8 @@ pub(super) enum Outcome {
 
 /// The frames of one protocol. No call waits.
 pub(super) trait Relays: Send {
+    const REPLIES: bool;
+
     /// The inputs to be read are the first `inputs`.
     fn configure(&mut self, config: &ActuatorConfig, inputs: u8);
 
@@ -63,6 +68,8 @@ pub(super) struct Held<R> {
     relays: R,
     wiring: Wiring,
     link: Link,
+    /// Those that are switched off again and again.
+    kept: Outputs,
     /// As last commanded.
     on: Outputs,
     /// Those that the board may hold otherwise.
@@ -74,8 +81,8 @@ pub(super) struct Held<R> {
     /// Those in the last write, until its outcome is known.
     written: Outputs,
     written_at: [Option<Instant>; MAX_OUTPUTS],
-    /// The first write since the last reply.
-    unanswered_since: [Option<Instant>; MAX_OUTPUTS],
+    /// The first write since the last reply, and how many there have been.
+    unanswered: [Option<(Instant, u32)>; MAX_OUTPUTS],
     last_failure: Trouble,
     toggled_at: Option<Instant>,
     /// Stands for "long ago", which puts a chore ahead of the others.
@@ -91,13 +98,14 @@ impl<R: Relays> Held<R> {
             relays,
             wiring: Wiring::default(),
             link: Link::Opening,
+            kept: Outputs::NONE,
             on: Outputs::NONE,
             unsure: stranded,
             used: stranded,
             seen_on: Outputs::NONE,
             written: Outputs::NONE,
             written_at: [None; MAX_OUTPUTS],
-            unanswered_since: [None; MAX_OUTPUTS],
+            unanswered: [None; MAX_OUTPUTS],
             last_failure: Trouble::Silent,
             toggled_at: None,
             opened_at: now,
@@ -105,9 +113,9 @@ impl<R: Relays> Held<R> {
         }
     }
 
-    /// An output that a reload takes away stays ours until it is known to be off.
+    /// An output that a reload takes away stays ours until it is known to be off, which without replies is never.
     fn ours(&self) -> Outputs {
-        self.wiring.outputs() | self.on | self.unsure
+        self.kept | self.on | self.unsure
     }
 
     fn open_valves(&self) -> Outputs {
@@ -133,7 +141,7 @@ impl<R: Relays> Held<R> {
             Some(outcome) => {
                 self.seen_on = self.seen_on | (written & self.on);
                 self.unsure = if matches!(outcome, Outcome::Written) { self.unsure - written } else { self.unsure };
-                written.iter().for_each(|output| self.unanswered_since[index(output)] = None);
+                written.iter().for_each(|output| self.unanswered[index(output)] = None);
                 self.used = self.used & (self.on | self.unsure);
                 if self.unsure.is_empty() {
                     self.link = Link::Ready;
@@ -143,7 +151,9 @@ impl<R: Relays> Held<R> {
         }
         // Measured to the last write, not to now: a host that has been held up has not given the board its chance.
         let is_deaf = self.ours().iter().map(index).any(|index| {
-            self.unanswered_since[index].zip(self.written_at[index]).is_some_and(|(first, last)| last > first + DEAF)
+            self.unanswered[index]
+                .zip(self.written_at[index])
+                .is_some_and(|((first, writes), last)| writes > TRIES && last > first + DEAF)
         });
         if is_deaf && !matches!(self.link, Link::Down(Trouble::Exception { .. })) {
             self.fail(self.last_failure, books, now);
@@ -214,7 +224,7 @@ impl<R: Relays> Held<R> {
         let at = self.relays.write(group, on, now)?;
         for output in group.iter() {
             self.written_at[index(output)] = Some(at);
-            self.unanswered_since[index(output)].get_or_insert(at);
+            self.unanswered[index(output)].get_or_insert((at, 0)).1 += 1;
         }
         for output in opening.iter() {
             let shortest = books.valves.limits(output).map(|limits| limits.shortest);
@@ -230,7 +240,7 @@ impl<R: Relays> Held<R> {
     fn next_chore(&self, is_healthy: bool) -> Option<(Instant, Duration, Option<u8>)> {
         let due = |output: u8| {
             let written_at = self.written_at[index(output)].unwrap_or(self.opened_at);
-            let is_unanswered = self.unsure.has(output) || self.unanswered_since[index(output)].is_some();
+            let is_unanswered = self.unsure.has(output) || self.unanswered[index(output)].is_some();
             let repeat = self.relays.repeat().filter(|_| !self.on.has(output));
             let again = if is_unanswered { Some(written_at) } else { repeat.map(|repeat| written_at + repeat) };
             let toggle = self.toggle_at(is_healthy).filter(|_| self.wiring.healthy == Some(output));
@@ -246,12 +256,14 @@ impl<R: Relays> Held<R> {
 }
 
 impl<R: Relays> Board for Held<R> {
-    fn configure(&mut self, config: &Config, _: &mut Books, _: Instant) {
+    fn configure(&mut self, config: &Config, books: &mut Books, _: Instant) {
         let wiring = Wiring::of(config);
+        books.ever_wired = books.ever_wired | wiring.outputs();
+        let kept = if R::REPLIES { wiring.outputs() } else { books.ever_wired };
         // A board holds its outputs, so any that is new to us may be on from before.
-        let new = wiring.outputs() - self.ours();
-        new.iter().for_each(|output| self.unanswered_since[index(output)] = None);
-        (self.unsure, self.wiring) = (self.unsure | new, wiring);
+        let new = kept - self.ours();
+        new.iter().for_each(|output| self.unanswered[index(output)] = None);
+        (self.unsure, self.kept, self.wiring) = (self.unsure | new, kept, wiring);
         self.relays.configure(&config.actuator, wiring.inputs);
     }
 

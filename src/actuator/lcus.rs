@@ -30,6 +30,8 @@ impl Lcus {
 }
 
 impl Relays for Lcus {
+    const REPLIES: bool = false;
+
     fn configure(&mut self, config: &ActuatorConfig, _: u8) {
         self.config.clone_from(config);
     }

@@ -87,6 +87,8 @@ struct Books {
     waiting: Vec<Pulse>,
     answers: Vec<(FruitId, Result<Air, Miss>)>,
     readings: Readings,
+    /// The outputs of every configuration that this board has had.
+    ever_wired: Outputs,
 }
 
 impl Books {
@@ -163,8 +165,9 @@ impl Actuator {
 
     fn with_opener(config: Arc<Config>, opener: Opener, now: Instant) -> Self {
         let (waiting, answers) = (Vec::with_capacity(USUAL_FRUIT), Vec::with_capacity(USUAL_FRUIT));
+        let (valves, readings) = (Valves::new(&config), Readings::default());
         Self {
-            books: Books { valves: Valves::new(&config), waiting, answers, readings: Readings::default() },
+            books: Books { valves, waiting, answers, readings, ever_wired: Outputs::NONE },
             config,
             opener,
             board: None,
@@ -320,6 +323,7 @@ impl Actuator {
         if let Some((config, _)) = self.moving_to.take_if(|&mut (_, deadline)| is_off || now >= deadline) {
             self.drop_board(now);
             self.books.valves.configure(&config);
+            self.books.ever_wired = Outputs::NONE;
             (self.config, self.fault, self.stranded, self.open_at) = (config, None, Outputs::NONE, now);
         }
         self.heed_inputs(now);

@@ -177,6 +177,8 @@ impl Modbus {
 }
 
 impl Relays for Modbus {
+    const REPLIES: bool = true;
+
     fn configure(&mut self, config: &ActuatorConfig, inputs: u8) {
         self.config.clone_from(config);
         self.inputs = inputs;

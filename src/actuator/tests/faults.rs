@@ -177,6 +177,19 @@ fn terminals_that_the_board_lacks_are_named() {
 }
 
 #[test]
+fn a_lost_off_is_made_good_on_an_output_that_a_reload_has_taken_away() {
+    for protocol in BOARDS {
+        let mut rig = in_mid_pulse(protocol);
+        rig.actuator.configure(Arc::new(config(protocol, &[1])), rig.now);
+        rig.world().cable = Cable::Deaf;
+        rig.run(1500.0);
+        rig.world().cable = Cable::Sound;
+        rig.run(520.0);
+        assert!(!rig.is_on(3), "{protocol:?}");
+    }
+}
+
+#[test]
 fn a_reload_that_takes_an_open_valve_or_its_board_away_closes_it() {
     for protocol in BOARDS {
         for next in [config(protocol, &[1]), config(Protocol::None, &[1, 3])] {

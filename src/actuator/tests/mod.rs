@@ -142,7 +142,8 @@ fn no_poll_repeat_heartbeat_or_overdue_reply_moves_an_edge() {
             .collect();
         rig.run(200.0);
         let edges: Vec<_> = rig.blasts(3).iter().map(|blast| (blast.from, blast.until)).collect();
-        assert_eq!(edges, pulses.iter().map(|pulse| (pulse.start_at, pulse.end_at)).collect::<Vec<_>>());
+        let moved = pulses.iter().position(|pulse| !edges.contains(&(pulse.start_at, pulse.end_at)));
+        assert_eq!((moved, edges.len()), (None, pulses.len()), "{protocol:?} at {baud}");
         assert!(rig.blasts(8).len() > 20 && rig.world().frames.len() > 400, "the wire was not busy");
     }
 }

@@ -233,9 +233,13 @@ proptest! {
         let reply = Reply { sequence, result, version, outputs, inputs, levels, clock_us, count };
         let mut broken = reply.encode();
         broken[bit / 8] ^= 1 << (bit % 8);
-        let mut scanner = Scanner::default();
-        let stream = noise.into_iter().chain(broken).chain(reply.encode());
-        prop_assert_eq!(stream.filter_map(|byte| scanner.reply(byte)).collect::<Vec<_>>(), [reply]);
+        let last_in = |stream: &[u8]| {
+            let mut scanner = Scanner::default();
+            stream.iter().filter_map(|&byte| scanner.reply(byte)).last()
+        };
+        prop_assert_eq!(last_in(&broken), None);
+        // One false start in 65,536 has a right checksum, and costs the frame that it overlaps.
+        prop_assert_eq!(last_in(&[&noise[..], &broken, &reply.encode(), &reply.encode()].concat()), Some(reply));
     }
 
     #[test]

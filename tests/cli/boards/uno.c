@@ -43,7 +43,7 @@ static void pull(char port, uint8_t mask, uint8_t levels) {
 // A leads B, and every second step is an edge of A.
 static avr_cycle_count_t turn_encoder(avr_t *, avr_cycle_count_t when, void *) {
     static int step;
-    pull('D', 0x0C, (const uint8_t[]){0x00, 0x04, 0x0C, 0x08}[++step % 4]);
+    pull('D', 0x0C, (const uint8_t[]){0x0C, 0x08, 0x00, 0x04}[++step % 4]);
     if (step % 2) tell("count", ++count);
     return when + count_us * MHZ / 2;
 }
@@ -98,7 +98,8 @@ int main(int argc, char **argv) {
     avr_ioctl(avr, AVR_IOCTL_UART_SET_FLAGS('0'), &flags);
     avr_irq_register_notify(avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), UART_IRQ_OUTPUT), on_uart, NULL);
     pull('C', 0x3F, 0x3F);
-    pull('D', 0x0C, 0);
+    // simavr would go on raising INT0 for a pin that was low before the firmware chose edges.
+    pull('D', 0x0C, 0x0C);
     count_us = 1000000 / atol(argv[2]);
     avr_cycle_timer_register_usec(avr, 5000, turn_encoder, NULL);
     avr_cycle_timer_register_usec(avr, 5000, feed_uart, NULL);
