@@ -81,8 +81,11 @@ pub(super) struct Held<R> {
     /// Those in the last write, until its outcome is known.
     written: Outputs,
     written_at: [Option<Instant>; MAX_OUTPUTS],
-    /// The first write since the last reply, and how many there have been.
-    unanswered: [Option<(Instant, u32)>; MAX_OUTPUTS],
+    /// Those whose last write has had no reply, and how often in a row that has been waited for in vain.
+    unanswered: Outputs,
+    failures: [u32; MAX_OUTPUTS],
+    /// The first and the last of the writes since any was answered, and how many there have been.
+    silence: Option<(Instant, Instant, u32)>,
     last_failure: Trouble,
     toggled_at: Option<Instant>,
     /// Stands for "long ago", which puts a chore ahead of the others.
@@ -105,7 +108,9 @@ impl<R: Relays> Held<R> {
             seen_on: Outputs::NONE,
             written: Outputs::NONE,
             written_at: [None; MAX_OUTPUTS],
-            unanswered: [None; MAX_OUTPUTS],
+            unanswered: Outputs::NONE,
+            failures: [0; MAX_OUTPUTS],
+            silence: None,
             last_failure: Trouble::Silent,
             toggled_at: None,
             opened_at: now,
@@ -137,11 +142,15 @@ impl<R: Relays> Held<R> {
         let written = if outcome.is_some() { std::mem::take(&mut self.written) } else { Outputs::NONE };
         match outcome {
             Some(Outcome::Refused(trouble)) => self.fail(trouble, books, now),
-            Some(Outcome::Failed(trouble)) => self.last_failure = trouble,
+            Some(Outcome::Failed(trouble)) => {
+                self.last_failure = trouble;
+                written.iter().for_each(|output| self.failures[index(output)] += 1);
+            }
             Some(outcome) => {
                 self.seen_on = self.seen_on | (written & self.on);
                 self.unsure = if matches!(outcome, Outcome::Written) { self.unsure - written } else { self.unsure };
-                written.iter().for_each(|output| self.unanswered[index(output)] = None);
+                (self.unanswered, self.silence) = (self.unanswered - written, None);
+                written.iter().for_each(|output| self.failures[index(output)] = 0);
                 self.used = self.used & (self.on | self.unsure);
                 if self.unsure.is_empty() {
                     self.link = Link::Ready;
@@ -150,11 +159,8 @@ impl<R: Relays> Held<R> {
             None => {}
         }
         // Measured to the last write, not to now: a host that has been held up has not given the board its chance.
-        let is_deaf = self.ours().iter().map(index).any(|index| {
-            self.unanswered[index]
-                .zip(self.written_at[index])
-                .is_some_and(|((first, writes), last)| writes > TRIES && last > first + DEAF)
-        });
+        let is_deaf = self.silence.is_some_and(|(first, last, writes)| writes > TRIES && last > first + DEAF)
+            || self.ours().iter().any(|output| self.failures[index(output)] > 2 * TRIES);
         if is_deaf && !matches!(self.link, Link::Down(Trouble::Exception { .. })) {
             self.fail(self.last_failure, books, now);
         }
@@ -222,14 +228,14 @@ impl<R: Relays> Held<R> {
         (self.on, self.unsure, self.seen_on, self.written) = (on, self.unsure | changed, self.seen_on & on, group);
         self.used = self.used | on;
         let at = self.relays.write(group, on, now)?;
-        for output in group.iter() {
-            self.written_at[index(output)] = Some(at);
-            self.unanswered[index(output)].get_or_insert((at, 0)).1 += 1;
-        }
+        group.iter().for_each(|output| self.written_at[index(output)] = Some(at));
+        let (first, _, writes) = self.silence.unwrap_or((at, at, 0));
+        (self.unanswered, self.silence) = (self.unanswered | group, Some((first, at, writes.saturating_add(1))));
         for output in opening.iter() {
             let shortest = books.valves.limits(output).map(|limits| limits.shortest);
             books.valves.hold(output, at + shortest.unwrap_or_default());
         }
+        ((self.used & group) - on).iter().for_each(|output| books.valves.stayed_open(output, at));
         ((maybe_on & group) - on).iter().for_each(|output| books.valves.closed(output, at));
         let unheard = self.unconfirmed.extract_if(.., |(_, air)| closing.has(air.output));
         books.answers.extend(unheard.map(|(fruit, _)| (fruit, Err(Miss::Actuator))));
@@ -240,7 +246,7 @@ impl<R: Relays> Held<R> {
     fn next_chore(&self, is_healthy: bool) -> Option<(Instant, Duration, Option<u8>)> {
         let due = |output: u8| {
             let written_at = self.written_at[index(output)].unwrap_or(self.opened_at);
-            let is_unanswered = self.unsure.has(output) || self.unanswered[index(output)].is_some();
+            let is_unanswered = (self.unsure | self.unanswered).has(output);
             let repeat = self.relays.repeat().filter(|_| !self.on.has(output));
             let again = if is_unanswered { Some(written_at) } else { repeat.map(|repeat| written_at + repeat) };
             let toggle = self.toggle_at(is_healthy).filter(|_| self.wiring.healthy == Some(output));
@@ -262,7 +268,7 @@ impl<R: Relays> Board for Held<R> {
         let kept = if R::REPLIES { wiring.outputs() } else { books.ever_wired };
         // A board holds its outputs, so any that is new to us may be on from before.
         let new = kept - self.ours();
-        new.iter().for_each(|output| self.unanswered[index(output)] = None);
+        new.iter().for_each(|output| self.failures[index(output)] = 0);
         (self.unsure, self.kept, self.wiring) = (self.unsure | new, kept, wiring);
         self.relays.configure(&config.actuator, wiring.inputs);
     }

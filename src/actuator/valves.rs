@@ -38,7 +38,10 @@ impl Valve {
     fn debt_s(&self, limits: &Limits, at: Instant) -> f64 {
         self.last.map_or(0.0, |Opening { from, until, debt_s }| {
             let (worked_s, rested_s) = ((until - from).as_secs_f64(), (at - until).as_secs_f64());
-            (debt_s + worked_s * (1.0 - limits.duty) - rested_s * limits.duty).max(0.0)
+            // A valve that was stuck open for an hour is not made to rest for hours.
+            let owed_s =
+                (debt_s + worked_s * (1.0 - limits.duty)).min(limits.burst.as_secs_f64() * (1.0 - limits.duty));
+            (owed_s - rested_s * limits.duty).max(0.0)
         })
     }
 
@@ -146,8 +149,8 @@ impl Valves {
 
     /// The valve stays open at least until then.
     pub(super) fn hold(&mut self, output: u8, until: Instant) {
-        if let Valve { last: Some(last), closed_at: None, .. } = &mut self.0[index(output)] {
-            last.until = last.until.max(until);
+        if self.opening(output).is_some() {
+            self.stayed_open(output, until);
         }
     }
 
@@ -158,6 +161,13 @@ impl Valves {
             last.until = at.max(last.from);
         }
         valve.closed_at = Some(at);
+    }
+
+    /// The valve may have been open until then, as an "off" was held up or lost.
+    pub(super) fn stayed_open(&mut self, output: u8, until: Instant) {
+        if let Some(last) = &mut self.0[index(output)].last {
+            last.until = last.until.max(until);
+        }
     }
 
     /// Ends every opening now, and lets nothing merge into it.
