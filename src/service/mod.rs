@@ -1,5 +1,6 @@
 //! The daemon with all that stands round it: records, socket, console, alarms and systemd.
 
+mod alarms;
 mod keeper;
 pub mod picture;
 mod shelf;
@@ -33,6 +34,7 @@ impl Service {
     /// Someone at a terminal is told of a broken file. With nobody to tell, the last good one stands in.
     pub fn new(source: Source) -> Result<Self> {
         let (keeper, mut daemon, config) = Keeper::start(&source, !stderr().is_terminal())?;
+        alarms::attach(&mut daemon);
         let records = Records::attach(&mut daemon, &config);
         let station = Station { daemon: daemon.handle(), records, source, keeper };
         let socket = Socket::serve(&station, &config)?;
