@@ -1,4 +1,4 @@
-//! The V4L2 camera on a real kernel, with its `vivid` test driver. `scripts/test-v4l2.sh` runs these in a VM.
+//! The V4L2 camera on a real kernel, with its `vivid` test driver. `scripts/vm/run.py` runs these in a VM.
 
 use std::fs;
 use std::process::Command;
@@ -17,7 +17,7 @@ const DRIVER: &str = "/sys/bus/platform/drivers/vivid";
 
 /// Colour bars with no text on them, at a width whose rows are padded in every format.
 fn bars(device: &str, format: CameraFormat) -> CameraConfig {
-    assert!(fs::exists(DRIVER).unwrap(), "these tests are for the VM of scripts/test-v4l2.sh");
+    assert!(fs::exists(DRIVER).unwrap(), "these tests are for the VM of scripts/vm/run.py");
     let controls = [("osd_text_mode".into(), 2), ("timestamp_source".into(), 1)].into();
     CameraConfig { device: device.into(), format, width: 848, height: 480, controls, ..CameraConfig::default() }
 }
@@ -50,7 +50,7 @@ impl Open {
 }
 
 #[test]
-#[ignore = "needs the VM of scripts/test-v4l2.sh"]
+#[ignore = "needs the VM of scripts/vm/run.py"]
 fn bars_stay_vertical_and_in_colour_in_every_padded_format() {
     use CameraFormat::*;
     for device in [SINGLE_PLANAR, MULTI_PLANAR] {
@@ -71,7 +71,7 @@ fn bars_stay_vertical_and_in_colour_in_every_padded_format() {
 }
 
 #[test]
-#[ignore = "needs the VM of scripts/test-v4l2.sh"]
+#[ignore = "needs the VM of scripts/vm/run.py"]
 fn a_frame_that_is_read_late_keeps_its_time() {
     let mut open = Open::new(&bars(SINGLE_PLANAR, CameraFormat::Yuyv));
     // The driver's stamps are trusted from the first frame that comes promptly.
@@ -82,7 +82,7 @@ fn a_frame_that_is_read_late_keeps_its_time() {
 }
 
 #[test]
-#[ignore = "needs the VM of scripts/test-v4l2.sh"]
+#[ignore = "needs the VM of scripts/vm/run.py"]
 fn the_stream_outlives_a_bad_buffer_and_a_silence() {
     for device in [SINGLE_PLANAR, MULTI_PLANAR] {
         let mut open = Open::new(&bars(device, CameraFormat::Nv12));
@@ -98,7 +98,7 @@ fn the_stream_outlives_a_bad_buffer_and_a_silence() {
 }
 
 #[test]
-#[ignore = "needs the VM of scripts/test-v4l2.sh"]
+#[ignore = "needs the VM of scripts/vm/run.py"]
 fn what_the_camera_cannot_do_gets_its_remedy() {
     let refusal = |config: CameraConfig| format!("{:#}", camera::open(&config).err().unwrap());
     let with = |name: &str, value| CameraConfig {
@@ -118,7 +118,7 @@ fn what_the_camera_cannot_do_gets_its_remedy() {
 }
 
 #[test]
-#[ignore = "needs the VM of scripts/test-v4l2.sh"]
+#[ignore = "needs the VM of scripts/vm/run.py"]
 fn an_unplugged_camera_fails_and_comes_back_with_its_controls() {
     let mut config = bars(SINGLE_PLANAR, CameraFormat::Yuyv);
     config.controls.extend([("gain".into(), 77), ("gain_automatic".into(), 0), ("Integer 64 Bits".into(), 1 << 40)]);
