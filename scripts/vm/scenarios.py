@@ -149,7 +149,7 @@ def a_power_cut_leaves_the_records_whole(machine: Machine) -> None:
     sorts(machine)
     assert machine.run("sqlite3 /var/lib/culler/records.db 'PRAGMA integrity_check'") == "ok"
     after = totals()
-    assert (after["name"], after["ended"]) == ("Before the cut", None), after
+    assert (after["name"], after["ended_ms"]) == ("Before the cut", None), after
     assert before["fruit"] <= after["fruit"] == after["passed"] + after["rejected"] + after["missed"], (before, after)
 
 

@@ -1,1 +1,4 @@
-//! systemd, faults and alarms.
+mod faults;
+mod settings;
+mod systemd;
+mod unit;
