@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::Common;
-use crate::config::{Config, Protocol};
+use crate::config::Config;
 use crate::control::Client;
 use crate::{actuator, service};
 
@@ -15,7 +15,7 @@ pub struct Args {}
 
 pub fn run(common: &Common, _: Args) -> Result<ExitCode> {
     let (mut ports, mut outcome) = (Vec::new(), Ok(ExitCode::SUCCESS));
-    for board in boards(common)?.iter().filter(|board| board.actuator.protocol != Protocol::None) {
+    for board in boards(common)?.iter().filter(|board| !board.actuator.is_dry_run()) {
         match actuator::switch_all_off(board) {
             Ok(()) => ports.extend(board.actuator.port.iter().map(|port| port.display().to_string())),
             Err(cause) => outcome = outcome.and(Err(cause.context("an output may still be on"))),

@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::{Common, logging};
-use crate::config::Protocol;
+use crate::config::Config;
 use crate::daemon::Handle;
 use crate::service::{Service, systemd};
 
@@ -33,7 +33,7 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     let _backlog = logging::become_daemon();
     let mut source = common.source();
     if args.dry_run {
-        source.adapt = Some(Arc::new(|config| config.actuator.protocol = Protocol::None));
+        source.adapt = Some(Arc::new(Config::make_dry_run));
     }
     let service = Service::new(source)?;
     let has_panicked = stop_on_panic(service.daemon.handle());

@@ -6,6 +6,7 @@ use std::thread;
 use anyhow::{Result, ensure};
 
 use super::shelf::{Shelf, Version};
+use crate::actuator::objections;
 use crate::config::{Config, Source};
 use crate::daemon::{Daemon, Event, Handle, on_last_good};
 
@@ -75,7 +76,9 @@ impl Keeper {
         let taken = daemon.settings().and_then(|now| in_use.iter().position(|it| it.config == *now.config));
         if let Some(taken) = taken {
             *in_use = vec![in_use.swap_remove(taken)];
-            self.shelf.keep_as_last_good(&in_use[0]);
+            if objections(&in_use[0].config).is_empty() {
+                self.shelf.keep_as_last_good(&in_use[0]);
+            }
         }
         self.shelf.note_boards(in_use);
     }

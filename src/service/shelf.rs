@@ -7,7 +7,7 @@ use log::warn;
 use serde::{Deserialize, Serialize};
 
 use crate::atomic_file;
-use crate::config::{Config, Protocol, Source};
+use crate::config::{Config, Source};
 
 const LAST_GOOD: &str = "last-good.toml";
 /// The boards whose outputs may be on. A newer format gets another name.
@@ -66,7 +66,7 @@ impl Shelf {
             text: version.text.clone(),
             overrides: self.source.overrides.clone(),
         };
-        let real = versions.iter().filter(|version| version.config.actuator.protocol != Protocol::None);
+        let real = versions.iter().filter(|version| !version.config.actuator.is_dry_run());
         if let Some((path, json)) = self.boards_path().zip(serde_json::to_vec(&Vec::from_iter(real.map(board))).ok()) {
             self.write(&path, &json);
         }

@@ -133,6 +133,7 @@ fn a_panic_in_a_thread_ends_the_daemon_with_everything_off() {
     let (mut master, slave) = TTYPort::pair().unwrap();
     let mut config = Config::default();
     (config.actuator.protocol, config.actuator.port) = (Protocol::Lcus, slave.name().map(Into::into));
+    config.actuator.repeat_off_ms = 0.0;
     let error = Daemon::new(config).run(Box::new(|_| panic!("on purpose"))).err().unwrap();
     assert_eq!(error.to_string(), "the camera thread panicked");
     let mut heard = [[0; 4]; 2];

@@ -55,6 +55,7 @@ protocol = "lcus"
 port = "port"
 lag_ms = 0
 pulse_ms = 200
+repeat_off_ms = 0
 "#;
 
 /// A fruit whose centre passes the picture's centre `crossing_s` after the first frame.

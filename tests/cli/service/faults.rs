@@ -24,7 +24,11 @@ struct Shutter(std::sync::mpsc::Receiver<Instant>);
 
 impl Camera for Shutter {
     fn read(&mut self, into: &mut Capture, timeout: Duration) -> Result<Reading> {
-        Ok(self.0.recv_timeout(timeout).map(|time| into.exposed_at = time).map_or(Reading::Timeout, |()| Reading::Frame))
+        Ok(self
+            .0
+            .recv_timeout(timeout)
+            .map(|time| into.exposed_at = time)
+            .map_or(Reading::Timeout, |()| Reading::Frame))
     }
 }
 

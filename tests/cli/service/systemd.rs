@@ -7,6 +7,7 @@ use rustix::process::Signal;
 
 use super::unit::{CONFIG, Unit, until};
 use crate::support::{culler, finish};
+use crate::toy_models::{NAMES, Toys};
 
 const OFF: [u8; 4] = [0xA0, 1, 0, 0xA1];
 
@@ -25,8 +26,8 @@ fn it_is_ready_without_its_board_and_tells_each_state() {
 #[test]
 fn a_failed_self_test_is_never_ready() {
     let mut unit = Unit::new();
-    fs::write(unit.path("dead.onnx"), crate::engines::dead_detector()).unwrap();
-    unit.save(&format!("{CONFIG}model = 'dead.onnx'"));
+    let zeros = Toys::with_detector(&[1, 6, 2], &[0.0; 12], NAMES);
+    unit.save(&format!("{CONFIG}model = {:?}", zeros.path("detector.onnx")));
     let heard = [unit.starts("fault: engine: "), unit.hears("WATCHDOG=1"), unit.hears("WATCHDOG=1")].concat();
     assert!(!heard.contains(&"READY=1".into()), "{heard:?}");
     unit.save(CONFIG);
