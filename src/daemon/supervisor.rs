@@ -259,7 +259,11 @@ fn needs_new_networks(old: &Config, new: &Config) -> bool {
     let has_files =
         new.detector.model.is_some() || new.classifier.model.is_some() || new.classifier.references.is_some();
     let classifier = ClassifierConfig { threshold: old.classifier.threshold, ..new.classifier.clone() };
-    has_files || (&old.engine, &old.detector, &old.classifier) != (&new.engine, &new.detector, &classifier)
+    // Rules are checked against the networks' classes, and the region's size is warmed up.
+    has_files
+        || old.rules != new.rules
+        || old.roi != new.roi
+        || (&old.engine, &old.detector, &old.classifier) != (&new.engine, &new.detector, &classifier)
 }
 
 /// A thread whose error or panic stops the daemon.
