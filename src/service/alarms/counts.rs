@@ -7,8 +7,8 @@ use super::{Alarm, MEMORY};
 use crate::config::{AlarmsConfig, MAX_LANES};
 use crate::line::{Fate, Judgement, Miss, Record};
 
-/// Fruit that is lost to a fault, or just after it, has been reported as that fault.
-const AFTERMATH: Duration = Duration::from_secs(3);
+/// Fruit that is lost to a fault, or just before or after it, has been reported as that fault.
+const AROUND_A_FAULT: Duration = Duration::from_secs(3);
 /// So many rejects, or fruit in a lane, tell how often they usually come.
 const ENOUGH: usize = 30;
 const QUIET: Duration = Duration::from_secs(30);
@@ -70,7 +70,10 @@ impl Counts {
 
     pub(super) fn alarms(&mut self, is_at_fault: bool, now: Instant) -> Vec<Alarm> {
         if is_at_fault {
-            self.excused_until = Some(now + AFTERMATH);
+            self.excused_until = Some(now + AROUND_A_FAULT);
+            for share in [&mut self.unjudged, &mut self.missed] {
+                share.latest.retain(|&(at, _)| now > at + AROUND_A_FAULT);
+            }
         }
         if self.run.last_at.is_some_and(|last_at| now > last_at + MEMORY) {
             self.run = Run::default();
@@ -125,29 +128,27 @@ struct Share {
     limit_percent: f32,
     window: usize,
     fewest: usize,
-    latest: VecDeque<bool>,
-    last_at: Option<Instant>,
+    latest: VecDeque<(Instant, bool)>,
     is_over: bool,
 }
 
 impl Share {
     fn new(limit_percent: f32, window: usize, fewest: usize) -> Self {
-        Self { limit_percent, window, fewest, latest: VecDeque::new(), last_at: None, is_over: false }
+        Self { limit_percent, window, fewest, latest: VecDeque::new(), is_over: false }
     }
 
     fn push(&mut self, is_of_the_kind: bool, now: Instant) {
-        self.last_at = Some(now);
-        self.latest.push_back(is_of_the_kind);
+        self.latest.push_back((now, is_of_the_kind));
         self.latest.drain(..self.latest.len().saturating_sub(self.window));
     }
 
     /// The share, if it is over the limit. It must then fall some way, so that the state does not flicker.
     fn excess(&mut self, now: Instant) -> Option<u32> {
         // A slow line needs longer to show a share, so the window is emptied only by a pause.
-        if self.last_at.is_some_and(|last_at| now > last_at + MEMORY) {
+        if self.latest.back().is_some_and(|&(last_at, _)| now > last_at + MEMORY) {
             self.latest.clear();
         }
-        let hits = self.latest.iter().filter(|&&is_of_the_kind| is_of_the_kind).count();
+        let hits = self.latest.iter().filter(|(_, is_of_the_kind)| *is_of_the_kind).count();
         let percent = 100.0 * hits as f32 / self.latest.len().max(1) as f32;
         let slack = if self.is_over { (self.limit_percent / 3.0).min(5.0) } else { 0.0 };
         self.is_over = self.limit_percent > 0.0 && hits >= self.fewest && percent > self.limit_percent - slack;

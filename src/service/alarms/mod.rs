@@ -65,10 +65,5 @@ impl<const LEAD: u8> Latch<LEAD> {
     }
 }
 
-/// Reorders `values`.
-fn median(values: &mut [f32]) -> Option<f32> {
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(values.len() / 2, f32::total_cmp).1)
-}
-
 #[cfg(test)]
 mod tests;

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
+use glam::Vec3;
 
 use super::specks::Specks;
 use super::strangers::Strangers;
-use super::{Alarm, Latch, MEMORY, median};
+use super::{Alarm, Latch, MEMORY};
 use crate::config::AlarmsConfig;
 use crate::daemon::Look;
 use crate::frame::{Frame, Rect};
@@ -91,13 +92,13 @@ impl Scene {
         let (votes, mut is_well_lit) = (&mut self.fruit, false);
         let voted = votes.last_voter;
         for seen in whole.rev().take(FRUIT_A_SAMPLE) {
-            let (brightness, clipped_share) = skin(&look.frame, seen.rect);
-            self.specks.look(look, seen, brightness);
+            let (skin, clipped_share) = skin(&look.frame, seen.rect);
+            self.specks.look(look, seen, skin);
             if Some(seen.fruit) <= voted {
                 continue;
             }
             votes.last_voter = votes.last_voter.max(Some(seen.fruit));
-            let (is_dark, is_blown_out) = (brightness < DARK_FRUIT, clipped_share > 0.8);
+            let (is_dark, is_blown_out) = (skin.max_element() < DARK_FRUIT, clipped_share > 0.8);
             votes.dark.vote(is_dark);
             votes.blown_out.vote(is_blown_out);
             is_well_lit |= !is_dark && !is_blown_out;
@@ -138,10 +139,11 @@ impl Scene {
     }
 }
 
-/// The median brightness of the middle of a fruit, and the share of it that is clipped.
-fn skin(frame: &Frame, fruit: Rect) -> (f32, f32) {
+/// The colour of median brightness in the middle of a fruit, and the share of that middle that is clipped.
+fn skin(frame: &Frame, fruit: Rect) -> (Vec3, f32) {
     let middle = lattice(Rect::around(fruit.centre(), fruit.extent() * 0.55), 7);
-    let mut levels: ArrayVec<f32, 49> = middle.map(|at| colour(frame, at).max_element()).collect();
-    let clipped = levels.iter().filter(|&&level| level >= CLIPPED).count();
-    (median(&mut levels).unwrap_or_default(), clipped as f32 / levels.len() as f32)
+    let mut colours: ArrayVec<Vec3, 49> = middle.map(|at| colour(frame, at)).collect();
+    colours.sort_unstable_by(|a, b| a.max_element().total_cmp(&b.max_element()));
+    let clipped = colours.iter().filter(|colour| colour.max_element() >= CLIPPED).count();
+    (colours[colours.len() / 2], clipped as f32 / colours.len() as f32)
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use glam::{Vec2, Vec3};
 
-use super::median;
 use crate::config::Config;
 use crate::daemon::Look;
 use crate::frame::Rect;
@@ -83,7 +82,8 @@ impl Strangers {
     fn median(&mut self, channel: usize) -> Option<f32> {
         self.scratch.clear();
         self.scratch.extend(self.belt.iter().map(|(colour, _)| colour[channel]));
-        median(&mut self.scratch)
+        let middle = self.scratch.len().checked_sub(1)? / 2;
+        Some(*self.scratch.select_nth_unstable_by(middle, f32::total_cmp).1)
     }
 }
 

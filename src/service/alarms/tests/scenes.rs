@@ -197,9 +197,9 @@ fn a_speck_on_the_lens_is_placed_and_a_mark_on_the_belt_is_none() {
     };
     let (mut line, clean) = (Line::new(), fed(&blue(), &Lighting::line(), 40));
     line.is_quiet(&fed(&altered(&empty(blue()), soiled)[0].0, &Lighting::line(), 40), 8);
-    let [Alarm::Speck { x, y }] = line.after(&altered(&clean, soiled), 8)[..] else { panic!("no speck") };
+    let [Alarm::Speck { x, y }] = line.after(&altered(&clean, soiled), 16)[..] else { panic!("no speck") };
     assert!(Vec2::new(x as f32, y as f32).distance(spot) < 10.0, "{x}, {y}");
-    assert_eq!(line.after(&clean, 4), []);
+    assert_eq!(line.after(&clean, 6), []);
 }
 
 #[test]
