@@ -1,5 +1,6 @@
 //! Takes the daemon from one version of its file to the next, and keeps what it needs when the file is broken.
 
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -9,10 +10,14 @@ use super::shelf::{Shelf, Version};
 use crate::actuator::objections;
 use crate::config::{Config, Source};
 use crate::daemon::{Daemon, Event, Handle, on_last_good};
+use crate::records::Folder;
+use crate::washdown;
 
 pub(crate) struct Keeper {
     source: Source,
     shelf: Shelf,
+    /// To a thread that writes them, so that a stalled disk holds up no reload.
+    good_texts: Sender<Vec<u8>>,
     /// What the daemon may be sorting by: one version, once it has started. The lock makes reloads take turns.
     in_use: Mutex<Vec<Version>>,
 }
@@ -35,10 +40,15 @@ impl Keeper {
         let mut daemon = Daemon::new(config.clone());
         daemon.handle().report("config", refusal.and_then(on_last_good));
         versions[1..].iter().for_each(|older| daemon.fall_back_on(older.config.clone()));
+        daemon.handle().set_washdown(is_washdown(&config, &shelf));
+        let is_second = config.records.dir.as_deref().is_some_and(Folder::is_claimed);
+        let shelf = if is_second { Shelf::none() } else { shelf };
         shelf.note_boards(&versions);
         shelf.note_records(&config);
 
-        let keeper = Arc::new(Self { source: source.clone(), shelf, in_use: Mutex::new(versions) });
+        let ((good_texts, to_keep), its_shelf) = (channel::<Vec<u8>>(), shelf.clone());
+        thread::spawn(move || to_keep.iter().for_each(|text| its_shelf.keep_as_last_good(&text)));
+        let keeper = Arc::new(Self { source: source.clone(), shelf, good_texts, in_use: Mutex::new(versions) });
         let mut waiting = Some((keeper.clone(), daemon.handle()));
         daemon.listen(move |event| {
             if let Event::Settings(_) = event
@@ -77,11 +87,22 @@ impl Keeper {
         if let Some(taken) = taken {
             *in_use = vec![in_use.swap_remove(taken)];
             if objections(&in_use[0].config).is_empty() {
-                self.shelf.keep_as_last_good(&in_use[0]);
+                drop(self.good_texts.send(in_use[0].text.clone()));
             }
         }
         self.shelf.note_boards(in_use);
     }
+}
+
+/// Moving `records.dir` must not end a wash-down, so its marker moves too.
+fn is_washdown(config: &Config, shelf: &Shelf) -> bool {
+    let mut former = config.clone();
+    former.records.dir = shelf.records();
+    let is_left_behind = former.records.dir != config.records.dir && washdown::is_on(&former);
+    if is_left_behind {
+        drop(washdown::set(config, true).and_then(|()| washdown::set(&former, false)));
+    }
+    is_left_behind || washdown::is_on(config)
 }
 
 /// A power cut can leave a file that was just saved empty, and that would pass for a dry run on the defaults.

@@ -13,13 +13,13 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
+use crate::camera;
 use crate::config::{Config, Source};
 use crate::console::Console;
 use crate::control::Socket;
 use crate::daemon::{Daemon, Status};
 use crate::records::{Folder, Records};
 use crate::station::Station;
-use crate::{camera, washdown};
 use shelf::Shelf;
 
 pub struct Service {
@@ -34,7 +34,6 @@ impl Service {
     /// Someone at a terminal is told of a broken file. With nobody to tell, the last good one stands in.
     pub fn new(source: Source) -> Result<Self> {
         let (keeper, mut daemon, config) = Keeper::start(&source, !stderr().is_terminal())?;
-        daemon.handle().set_washdown(washdown::is_on(&config));
         alarms::attach(&mut daemon);
         let records = Records::attach(&mut daemon, &config);
         let station = Station { daemon: daemon.handle(), records, source, keeper };

@@ -30,6 +30,7 @@ struct Board {
 }
 
 /// Failing to write costs the stand-in, never sorting.
+#[derive(Clone)]
 pub(super) struct Shelf {
     source: Source,
     /// The default records folder, whatever the file says: a broken file can say nothing.
@@ -43,13 +44,18 @@ impl Shelf {
         Self { source: source.clone(), folder: bare.load_text(b"").ok().and_then(|config| config.records.dir) }
     }
 
+    /// For a second daemon on one file, which must not replace the first one's notes.
+    pub(super) fn none() -> Self {
+        Self { source: Source::default(), folder: None }
+    }
+
     pub(super) fn last_good(&self) -> Option<Version> {
         let text = fs::read(self.last_good_path()?).ok()?;
         Some(Version { config: self.source.load_text(&text).ok()?, text })
     }
 
-    pub(super) fn keep_as_last_good(&self, version: &Version) {
-        self.last_good_path().iter().for_each(|path| self.write(path, &version.text));
+    pub(super) fn keep_as_last_good(&self, text: &[u8]) {
+        self.last_good_path().iter().for_each(|path| self.write(path, text));
     }
 
     /// The settings of the boards that the last daemon used, which are none after a dry run. `None` if unknown.

@@ -48,10 +48,12 @@ fn a_bad_edit_and_a_power_cut_leave_it_degraded_on_the_last_good_file() {
 }
 
 #[test]
-fn a_wash_down_outlasts_a_restart() {
+fn a_wash_down_outlasts_a_restart_and_a_move_of_the_records() {
     let mut unit = Unit::new();
     fs::create_dir(unit.path("state")).and(fs::write(unit.path("state/washdown"), "")).unwrap();
-    unit.start(&mut unit.command(&["run"]));
-    unit.hears("READY=1");
-    assert!(unit.runs(&["status"]).exits(1).stdout.contains("wash-down"));
+    for records in ["", "[records]\ndir = 'elsewhere'", "[records]\ndir = 'elsewhere'"] {
+        unit.save(&format!("{CONFIG}{records}"));
+        unit.starts("degraded: interlock: wash-down");
+        unit.end(Signal::KILL);
+    }
 }
