@@ -7,7 +7,9 @@ from typing import Any
 from machine import Machine, until
 
 FILE = "/etc/culler/config.toml"
-VIVID = "modprobe vivid n_devs=3 node_types=1,1,1 multiplanar=1,2,1 num_inputs=1,1,1 input_types=3,3,0 ccs_cap_mode=4,4,0"
+VIVID = (
+    "modprobe vivid n_devs=3 node_types=1,1,1 multiplanar=1,2,1 num_inputs=1,1,1 input_types=3,3,0 ccs_cap_mode=4,4,0"
+)
 
 
 def unit(machine: Machine, name: str, of: str = "culler") -> str:
