@@ -10,6 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 
+use super::folder::hand_over;
+
 pub const FILE_NAME: &str = "records.db";
 const VERSION: i32 = 1;
 /// "cull".
@@ -41,6 +43,8 @@ fn too_new(version: i32) -> anyhow::Error {
 
 pub(super) fn open_to_write(folder: &Path) -> Result<Connection> {
     let database = Connection::open(std::path::absolute(folder.join(FILE_NAME))?)?;
+    // SQLite gives the log and its index the same owner.
+    hand_over(folder, &folder.join(FILE_NAME));
     // A file that is refused is left untouched, and readers always find the log and its index.
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     database.busy_timeout(Duration::from_millis(500))?;

@@ -58,3 +58,12 @@ impl Folder {
 pub fn identity(path: &Path) -> Option<(u64, u64)> {
     fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
+
+/// Gives what root has made in `folder`, and the folders on the way to it, to that folder's owner. Otherwise one
+/// `sudo culler run` would lock the service out of its records.
+pub(super) fn hand_over(folder: &Path, made: &Path) {
+    let Some(owner) = rustix::process::geteuid().is_root().then(|| fs::metadata(folder).ok()).flatten() else { return };
+    for path in made.ancestors().take_while(|path| owner.uid() != 0 && *path != folder) {
+        drop(std::os::unix::fs::lchown(path, Some(owner.uid()), Some(owner.gid())));
+    }
+}

@@ -59,7 +59,8 @@ impl Recorder {
     }
 
     fn report(&mut self, core: &Core) {
-        let progress = lock(&core.progress);
+        // The console reads it at low priority.
+        let Ok(progress) = core.progress.try_lock() else { return };
         let stall = progress.busy_since.filter(|since| since.elapsed() > STALL).map(|_| {
             format!("the disk of {} does not answer, so records wait in memory: check it", core.folder.path.display())
         });

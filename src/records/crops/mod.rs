@@ -81,6 +81,7 @@ impl Chooser {
 pub(super) fn run(core: &Core, specimens: &Receiver<(i64, Box<Specimen>)>) {
     // On Linux this is the calling thread's alone.
     let _ = rustix::process::setpriority_process(None, 10);
+    let mut reported = None;
     loop {
         let outcome = match specimens.recv_timeout(FAILURE_SHOWN) {
             Ok((id, specimen)) => save(core, id, &specimen),
@@ -92,7 +93,10 @@ pub(super) fn run(core: &Core, specimens: &Receiver<(i64, Box<Specimen>)>) {
             let cause = cause.split(" at path").next().unwrap_or_default();
             (State::Degraded, format!("cannot save crops in {folder}: {cause}: check its space and permissions"))
         });
-        core.daemon.report("crops", concern);
+        if concern != reported {
+            core.daemon.report("crops", concern.clone());
+            reported = concern;
+        }
     }
     core.crops_have_ended.store(true, Ordering::Release);
 }

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
+use crate::records::folder::hand_over;
 use crate::records::{Fruit, MB, Refused, lock};
 use crate::vision::crops::SUFFIX;
 use crate::{atomic_file, name};
@@ -107,6 +108,7 @@ impl Shelves {
         let (shelf, name) = grade.map_or((UNGRADED, class), |grade| (GRADED, grade));
         let folder = self.root.join(shelf).join(folder_name(name));
         atomic_file::write(&file_in(&folder, id), png)?;
+        hand_over(&self.root, &file_in(&folder, id));
         let mut index = lock(&self.index);
         index.bytes += bytes;
         index.bytes -= index.saved.insert(id, (folder, bytes)).map_or(0, |(_, scanned)| scanned);
@@ -147,6 +149,7 @@ impl Shelves {
                 .with_context(|| format!("cannot write in {}", folder.display()))?,
             None => atomic_file::write(&file_in(&folder, id), &png)?,
         }
+        hand_over(&self.root, &file_in(&folder, id));
         lock(&self.index).labels.insert(id, label);
         Ok(())
     }

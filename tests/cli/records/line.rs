@@ -23,6 +23,7 @@ lane = [{ from_mm = 0, to_mm = 28, nozzle_mm = 160, output = 1 }, { from_mm = 28
 actuator = { protocol = "none" }
 detector = { input_px = 160 }
 engine = { threads = 1 }
+console = { listen = "127.0.0.1:0" }
 "#;
 
 #[track_caller]

@@ -7,7 +7,7 @@ mod line;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
@@ -94,10 +94,15 @@ fn lots_survive_a_restart_and_their_reports_add_up() {
 #[test]
 fn a_saved_crop_embeds_as_its_fruit_did_and_enrol_takes_the_folder() {
     let (_alone, line) = (real_time(), Line::new("records"));
+    // As root, this is `sudo culler run` in the folder of a service.
+    fs::create_dir(&line.records).unwrap();
+    drop(std::os::unix::fs::chown(&line.records, Some(12345), Some(12345)));
     let daemon = line.start();
     let saved = |grade: &str| photo::list(&line.records.join("crops").join(grade)).unwrap_or_default();
     until("crops are saved", || (saved("cracked").len() >= 2 && saved("intact").len() >= 2).then_some(()));
     daemon.stop();
+    let owner = |name: &str| fs::metadata(line.records.join(name)).unwrap().uid();
+    assert_eq!(["records.db", "records.db-wal", "records.db-shm", "crops", "crops/intact"].map(owner), [owner("."); 5]);
 
     let mut vision = Vision::open(&Config::load(Some(&line.file()), &[]).unwrap()).unwrap();
     let (mut views, mut found) = (Vec::new(), Vec::new());
