@@ -19,7 +19,10 @@ use crate::support::{Finished, culler, finish};
 const CONFIG: &str = r#"
 camera = { source = "files", path = "film", repeat = true, width = 320, height = 224, fps = 8 }
 belt = { direction = "right", mm_per_px = 0.25, speed = "fixed", speed_mm_s = 160 }
-lane = [{ from_mm = 0, to_mm = 28, nozzle_mm = 160, output = 1 }, { from_mm = 28, to_mm = 56, nozzle_mm = 160, output = 2 }]
+lane = [
+    { from_mm = 0, to_mm = 28, nozzle_mm = 160, output = 1 },
+    { from_mm = 28, to_mm = 56, nozzle_mm = 160, output = 2 },
+]
 actuator = { protocol = "none" }
 detector = { input_px = 160 }
 engine = { threads = 1 }
