@@ -17,6 +17,9 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use super::guard::text_of;
 use super::server::Peer;
@@ -29,44 +32,48 @@ const GUESS_COST: Duration = Duration::from_secs(10);
 /// Any more share one allowance.
 const MOST_GUESSERS: usize = 64;
 const COOKIE_DAYS: u32 = 90;
+/// The longest that signing in waits for the disk.
+const KEY_PATIENCE: Duration = Duration::from_secs(3);
 
+type Key = [u8; 32];
+
+#[derive(Default)]
 pub(super) struct Keeper {
-    key: [u8; 32],
+    key: OnceCell<Key>,
     guesses: Mutex<Guesses>,
 }
 
+/// Kept with the records, so that a tablet stays signed in across a restart.
+fn kept_key(folder: &Path) -> Option<Key> {
+    let path = folder.join("console.key");
+    fs::read(&path).ok().and_then(|bytes| bytes.try_into().ok()).or_else(|| {
+        // A temporary file is readable by its owner alone.
+        let (key, mut draft) = (rand::random::<Key>(), tempfile::NamedTempFile::new_in(folder).ok()?);
+        draft.write_all(&key).ok()?;
+        draft.persist(path).ok().and(Some(key))
+    })
+}
+
+/// What a browser shows instead of the password. A new password makes it worthless.
+async fn token(app: &App, password: &Password) -> String {
+    let find_key = async || {
+        let folder = app.config().records.dir.clone();
+        let kept = timeout(KEY_PATIENCE, spawn_blocking(move || kept_key(&folder?))).await;
+        kept.ok().and_then(Result::ok).flatten().unwrap_or_else(rand::random)
+    };
+    let key = app.keeper.key.get_or_init(find_key).await;
+    let digest = Sha256::new().chain_update(key).chain_update(Sha256::digest(password.reveal())).finalize();
+    BASE64_URL_SAFE_NO_PAD.encode(digest)
+}
+
+/// By their hashes, so that the time it takes tells nothing of the secret, not even its length.
+fn is_same(guess: &[u8], secret: &str) -> bool {
+    Sha256::digest(guess).as_slice().ct_eq(Sha256::digest(secret).as_slice()).into()
+}
+
 impl Keeper {
-    /// The key is kept in `folder`, so that a tablet stays signed in across a restart. Where it cannot be, the
-    /// password is asked again.
-    pub(super) fn new(folder: Option<&Path>) -> Self {
-        let path = folder.map(|folder| folder.join("console.key"));
-        let kept = path.as_ref().and_then(|path| fs::read(path).ok()?.try_into().ok());
-        let key = kept.unwrap_or_else(|| {
-            let key: [u8; 32] = rand::random();
-            folder.zip(path).and_then(|(folder, path)| {
-                // A temporary file is readable by its owner alone.
-                let mut draft = tempfile::NamedTempFile::new_in(folder).ok()?;
-                draft.write_all(&key).ok()?;
-                draft.persist(path).ok()
-            });
-            key
-        });
-        Self { key, guesses: Mutex::default() }
-    }
-
-    /// What a browser shows instead of the password. A new password makes it worthless.
-    fn token(&self, password: &[u8]) -> String {
-        let digest = Sha256::new().chain_update(self.key).chain_update(Sha256::digest(password)).finalize();
-        BASE64_URL_SAFE_NO_PAD.encode(digest)
-    }
-
-    /// Tokens have one length, so the time that this takes tells nothing of the password.
-    fn fits(&self, token: &str, password: &Password) -> bool {
-        token.as_bytes().ct_eq(self.token(password.reveal().as_bytes()).as_bytes()).into()
-    }
-
     fn try_password(&self, peer: Peer, guess: &[u8], password: &Password) -> Result<(), Refusal> {
-        let is_right = || self.fits(&self.token(guess), password);
+        let is_right = || is_same(guess, password.reveal());
         match lock(&self.guesses).attempt(peer.ip, Instant::now(), is_right) {
             Ok(true) => Ok(()),
             Ok(false) => Err(Refusal::new(StatusCode::UNAUTHORIZED, "That is not the password.")),
@@ -117,12 +124,14 @@ fn basic_password(headers: &HeaderMap) -> Option<Vec<u8>> {
     Some(pair.splitn(2, |&byte| byte == b':').nth(1)?.to_vec())
 }
 
-fn admit(app: &App, peer: Peer, headers: &HeaderMap) -> Result<(), Refusal> {
-    let Some(password) = &app.config().console.password else { return Ok(()) };
-    let name = cookie_name(peer);
-    let mut cookies =
-        text_of(headers, header::COOKIE).unwrap_or_default().split("; ").filter_map(|it| it.split_once('='));
-    if cookies.any(|(its_name, token)| its_name == name && app.keeper.fits(token, password)) {
+async fn admit(app: &App, peer: Peer, headers: &HeaderMap) -> Result<(), Refusal> {
+    let (config, name) = (app.config(), cookie_name(peer));
+    let Some(password) = &config.console.password else { return Ok(()) };
+    let cookies = text_of(headers, header::COOKIE).unwrap_or_default();
+    let shown = cookies.split("; ").find_map(|cookie| cookie.strip_prefix(&name)?.strip_prefix('='));
+    if let Some(shown) = shown
+        && is_same(shown.as_bytes(), &token(app, password).await)
+    {
         return Ok(());
     }
     let guess =
@@ -136,7 +145,7 @@ pub(super) async fn require(
     request: Request,
     next: Next,
 ) -> Response {
-    let Err(refusal) = admit(&app, peer, request.headers()) else { return next.run(request).await };
+    let Err(refusal) = admit(&app, peer, request.headers()).await else { return next.run(request).await };
     if request.uri().path() == "/" {
         return (refusal.status, assets::SIGN_IN).into_response();
     }
@@ -153,10 +162,10 @@ pub(super) async fn sign_in(
     Extension(peer): Extension<Peer>,
     Json(form): Json<Form>,
 ) -> Result<Response, Refusal> {
-    if let Some(password) = &app.config().console.password {
-        app.keeper.try_password(peer, form.password.as_bytes(), password)?;
-    }
-    Ok(set_cookie(peer, &app.keeper.token(form.password.as_bytes()), COOKIE_DAYS))
+    let config = app.config();
+    let Some(password) = &config.console.password else { return Ok(Json(()).into_response()) };
+    app.keeper.try_password(peer, form.password.as_bytes(), password)?;
+    Ok(set_cookie(peer, &token(&app, password).await, COOKIE_DAYS))
 }
 
 #[derive(Deserialize)]

@@ -161,7 +161,6 @@ impl Scrape {
         let help = "From a frame's exposure to its verdicts.";
         let mut histogram = sheet.0.encode_descriptor("latency_seconds", help, None, MetricType::Histogram)?;
         histogram.encode_histogram::<NoLabelSet>(latency.sum_s, latency.frames, &latency.buckets, None)?;
-        drop(histogram);
         let help = "The longest that a verdict may take at the belt's present speed.";
         sheet.gauges("latency_budget_seconds", help, [], [([], self.reading.allowed_ms() / 1000.0)])?;
         sheet.counters("console_previews", "Pictures that were encoded for viewers.", [], [([], self.previews)])

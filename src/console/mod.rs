@@ -94,7 +94,7 @@ struct App {
 impl App {
     fn new(station: Station, gauges: Gauges, preview: Preview) -> Self {
         Self {
-            keeper: login::Keeper::new(gauges.read().config.records.dir.as_deref()),
+            keeper: login::Keeper::default(),
             station,
             gauges,
             preview,

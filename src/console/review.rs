@@ -71,6 +71,18 @@ pub(super) async fn picture(State(app): State<Arc<App>>, Path(id): Path<i64>) ->
     Ok(([(header::CONTENT_TYPE, "image/png"), (header::CACHE_CONTROL, "private, max-age=60")], png))
 }
 
+/// Takes every correction back. What has been taught stays in its references.
+pub(super) async fn clear(State(app): State<Arc<App>>) -> Answer<BTreeMap<String, usize>> {
+    let clear = |app: &App| {
+        let records = &app.station.records;
+        for fruit in records.gallery(None, usize::MAX, |fruit| fruit.label.is_some())? {
+            records.correct(fruit.id, None)?;
+        }
+        Ok(Json(records.corrections()))
+    };
+    app.at_disk(clear).await
+}
+
 #[derive(Deserialize)]
 pub(super) struct Correction {
     /// `None` takes it back.

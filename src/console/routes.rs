@@ -21,6 +21,7 @@ pub(super) fn all(app: &Arc<App>) -> Router {
         .route("/api/gallery", get(review::gallery))
         .route("/api/fruit/{id}/picture", get(review::picture))
         .route("/api/fruit/{id}/label", post(review::correct))
+        .route("/api/labels/clear", post(review::clear))
         .route("/api/teach", get(teach::progress).post(teach::start))
         .route("/api/teach/apply", post(teach::apply))
         .route("/api/teach/discard", post(teach::discard))

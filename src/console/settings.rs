@@ -1,14 +1,15 @@
 //! Every change goes through the configuration file, which stays the one source of truth.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard, TryLockError};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use axum::Json;
 use axum::extract::State;
 use log::info;
 use serde::Serialize;
 
 use super::{Answer, App, lock};
+use crate::atomic_file;
 use crate::config::Source;
 
 #[derive(Serialize)]
@@ -18,9 +19,18 @@ pub(super) struct Changed {
 }
 
 impl App {
+    /// A change can take minutes, if engines must be built. Others that queued behind it would land unexpected.
+    fn take_turn(&self) -> Result<MutexGuard<'_, ()>> {
+        match self.changing.try_lock() {
+            Ok(turn) => Ok(turn),
+            Err(TryLockError::Poisoned(turn)) => Ok(turn.into_inner()),
+            Err(TryLockError::WouldBlock) => bail!("another change is still being applied: try again when it is done"),
+        }
+    }
+
     /// Edits the file and reloads. If the sorter refuses the result, the file is put back.
     pub(super) fn change(&self, what: &str, edit: impl FnOnce(&Source) -> Result<()>) -> Result<Changed> {
-        let (_alone, source) = (lock(&self.changing), &self.station.source);
+        let (_alone, source) = (self.take_turn()?, &self.station.source);
         let before = source.read()?;
         edit(source)?;
         let after = source.read()?;
@@ -51,10 +61,14 @@ pub(super) async fn undoable(State(app): State<Arc<App>>) -> Answer<Option<Strin
 
 pub(super) async fn undo(State(app): State<Arc<App>>) -> Answer<Changed> {
     let undo = |app: &App| {
-        let _alone = lock(&app.changing);
-        app.station.source.undo()?;
+        let (_alone, source) = (app.take_turn()?, &app.station.source);
+        let before = source.read()?;
+        source.undo()?;
+        let needs_restart = app.station.reload().or_else(|refusal| {
+            source.file.iter().try_for_each(|file| atomic_file::write(file, &before))?;
+            Err(refusal.context("nothing was undone"))
+        })?;
         info!("console: undid the last change");
-        let needs_restart = app.station.reload().context("the file is as it was, but the sorter refused it")?;
         Ok(Json(Changed { needs_restart }))
     };
     app.at_disk(undo).await

@@ -73,7 +73,12 @@ pub(super) async fn start(State(app): State<Arc<App>>) -> Answer<()> {
 fn propose(app: &App, bar: &ProgressBar) -> Result<Arc<Proposal>> {
     let built_on = app.gauges.read().settings.clone().context("the networks are still loading: try again shortly")?;
     let records = &app.station.records;
-    ensure!(records.corrections().values().any(|&count| count > 0), "correct the label of at least one fruit first");
+    let labels = records.corrections();
+    ensure!(!labels.is_empty(), "correct the label of at least one fruit first");
+    // Marks made under other references would become a grade that no rule knows of.
+    if let Some(label) = labels.keys().find(|&label| built_on.grades.iter().all(|grade| grade.as_str() != label)) {
+        bail!("some fruit is marked as {label}, which is no grade of the references in use: clear those marks first");
+    }
     let mut config = Config::clone(&built_on.config);
     config.engine.threads = Some(1);
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;

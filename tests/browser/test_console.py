@@ -150,6 +150,10 @@ def test_labels_are_corrected_and_taught(page, line):
     eventually("the shipped references", lambda: references() == shipped)
     assert line.file.read_text() == before
 
+    press(page, "Clear all marks")
+    press(page, "Clear them")
+    expect(page.get_by_role("button", name="Teach…")).to_be_disabled()
+
 
 def test_a_lot_named_script_is_run_and_reported(page, line):
     name = "<script>alert(1)</script>"

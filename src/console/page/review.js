@@ -1,7 +1,7 @@
 // The gallery. It loads only when asked, so that no picture moves under a finger.
 
 import { get, post } from "./api.js";
-import { complain } from "./changes.js";
+import { change, complain, confirmed } from "./changes.js";
 import { $, badge, html, show } from "./dom.js";
 import { capital, score, time, toneOfGrade, whole } from "./format.js";
 import "./teach.js";
@@ -14,7 +14,7 @@ function showCorrections(corrections) {
   const counts = Object.entries(corrections).filter(([, count]) => count > 0);
   const list = counts.map(([label, count]) => `${whole(count)} ${label}`).join(", ");
   show($("corrections"), list ? `Corrected so far: ${list}.` : "Then teach the sorter from your corrections.");
-  $("teach").disabled = !list;
+  $("teach").disabled = $("clear-marks").disabled = !list;
 }
 
 function card(fruit, grades) {
@@ -78,5 +78,10 @@ for (const button of $("filters").children) {
     open();
   });
 }
+$("clear-marks").addEventListener("click", async () => {
+  const question = "Clear all marks? What has been taught stays. Marks that were never taught are lost.";
+  if ((await confirmed(question, "Clear them")) && (await change("/api/labels/clear", {}, "No fruit is marked.")))
+    open();
+});
 $("newest").addEventListener("click", open);
 $("older").addEventListener("click", () => load(oldest).catch(complain));

@@ -4,6 +4,7 @@ import { get, post } from "./api.js";
 import { change, complain } from "./changes.js";
 import { $, badge, html, pause, row, show } from "./dom.js";
 import { capital, percent, whole } from "./format.js";
+import { whenStatus } from "./status.js";
 
 const FEW_EXAMPLES = 20;
 const MEASURES = [
@@ -13,6 +14,10 @@ const MEASURES = [
 ];
 
 let lessonId;
+
+whenStatus(({ recipe }) =>
+  show($("lesson-title"), `Teach ${recipe ? `the recipe ${recipe}` : "the sorter"} from all marked fruit`),
+);
 
 function rateCell(rate) {
   if (!rate) return "–";

@@ -109,6 +109,9 @@ fn teaching_applies_only_when_confirmed_and_keeps_the_earlier_references() {
     for (crop, id) in crops::cut(&lineup.picture, lineup.fruit, Size::new(160, 160)).unwrap().iter().zip(1..) {
         crop.save(shelf.join(format!("{id:09}.crop.png"))).unwrap();
     }
+    let foreign = line.path("north-records/corrected/rotten");
+    fs::create_dir_all(&foreign).unwrap();
+    fs::copy(shelf.join("000000008.crop.png"), foreign.join("000000008.crop.png")).unwrap();
     let line = line.start();
     let label = |id: usize, label: Value| line.post(&format!("/api/fruit/{id}/label"), json!({"label": label}));
     let teach = || {
@@ -116,8 +119,10 @@ fn teaching_applies_only_when_confirmed_and_keeps_the_earlier_references() {
         eventually("the lesson", || Some(line.get("/api/teach").json()).filter(|lesson| lesson["stage"] != "running"))
     };
     let references = || line.get("/metrics").text().split("references_sha256=").nth(1).unwrap()[..65].to_owned();
-    assert!(teach()["why"].as_str().unwrap().contains("correct the label"));
     eventually("the crops", || (line.get("/api/fruit/1/picture").status == 200).then_some(()));
+    assert!(teach()["why"].as_str().unwrap().contains("rotten, which is no grade"));
+    label(8, Value::Null).is(200);
+    assert!(teach()["why"].as_str().unwrap().contains("correct the label"));
     label(1, json!("../up")).is(400);
     label(99, json!("cracked")).is(400);
     for id in 1..=5 {
@@ -146,5 +151,12 @@ fn teaching_applies_only_when_confirmed_and_keeps_the_earlier_references() {
     line.post("/api/undo", json!({})).is(200);
     eventually("the earlier references", || (references() == first).then_some(()));
     line.post("/api/teach/apply", json!({"id": outdated["id"]})).is(409).says("teach again");
-    assert!(line.read("north.toml") == taught && fs::read(first_file).unwrap() == first_bytes);
+    assert!(line.read("north.toml") == taught && fs::read(&first_file).unwrap() == first_bytes);
+
+    line.post("/api/teach/apply", json!({"id": teach()["id"]})).is(200);
+    let newer = line.read("north.toml");
+    fs::remove_file(first_file).unwrap();
+    line.post("/api/undo", json!({})).is(409).says("nothing was undone");
+    assert_eq!(line.read("north.toml"), newer);
+    assert_eq!(line.post("/api/labels/clear", json!({})).json(), json!({}));
 }
