@@ -76,6 +76,8 @@ function drawFruit(pen, size, fruit) {
   Object.assign(pen, { strokeStyle: style.colour, lineWidth: style.linePx });
   pen.setLineDash(style.dash);
   pen.strokeRect(x, y, width, height);
+  // One that is only entering has no verdict yet, and its tag would cover the lane's.
+  if (!fruit.grade && fruit.box.some((edge) => edge < 0.01 || edge > 0.99)) return;
   const text = fruit.grade ? `${style.mark}${capital(fruit.grade)} ${score(fruit.score)}` : capital(fruit.class);
   drawTag(pen, size, text, x - style.linePx / 2, y >= TAG_PX ? y - TAG_PX : y + height, style);
 }
