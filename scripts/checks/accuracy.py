@@ -56,15 +56,19 @@ def figures(data: Path) -> Iterator[Figure]:
         yield Figure(f"{name}: mAP@0.5", report["map50"], f"{report['map50']:.3f} ({low:.3f} to {high:.3f})", 0.87)
 
 
-def main() -> None:
+def judge(measured: Iterator[Figure], short_of_target: dict[str, float]) -> None:
     fallen = []
-    for figure in figures(Path(os.environ["CULLER_DATA"])):
+    for figure in measured:
         standing = "met" if figure.reaches(figure.target) else "SHORT"
         print(f"{figure.name:28} {figure.text:36} target {figure.target:.3f}: {standing}")
-        if not figure.reaches(SHORT_OF_TARGET.get(figure.name, figure.target)):
+        if not figure.reaches(short_of_target.get(figure.name, figure.target)):
             fallen.append(figure.name)
     if fallen:
-        raise SystemExit(f"worse than the model card says: {', '.join(fallen)}")
+        raise SystemExit(f"worse than the docs say: {'; '.join(fallen)}")
+
+
+def main() -> None:
+    judge(figures(Path(os.environ["CULLER_DATA"])), SHORT_OF_TARGET)
 
 
 if __name__ == "__main__":

@@ -77,6 +77,20 @@ def test_a_detector_from_imagenet_weights_loads_in_culler(made, tmp_path):
     assert json.loads(line)["width"] == 96
 
 
+def test_another_crop_goes_from_first_labels_to_a_detector_that_culler_runs(made, tmp_path):
+    first, split, out = tmp_path / "first", tmp_path / "split", tmp_path / "detector.onnx"
+    culler("inspect", made / "scenes/images", "--labels", first, "--set", "detector.method=plain")
+    subprocess.run(trainer("split", first, "--out", split), check=True)
+    train, val = ({path.name for path in (split / "images" / name).iterdir()} for name in ("train", "val"))
+    assert (len(train), len(val), len(train | val)) == (21, 3, 24)
+    start = ["--start", ENGINES / "detector.onnx", "--real", split]
+    subprocess.run(trainer("detector", *start, "--out", out, "--steps", 4, "--batch", 4, "--view", 96), check=True)
+    settings = [f"--set=detector.model={out}", "--set=classifier.judges=fruit", "--set=detector.input_px=96"]
+    lines = culler("inspect", split / "images", "--json", *settings).splitlines()
+    fruit = [fruit for line in lines for fruit in json.loads(line)["fruit"]]
+    assert fruit and all(one["class"] == "fruit" and one["grade"] for one in fruit)
+
+
 def test_a_box_follows_its_fruit_through_every_view(tmp_path):
     picture = np.zeros((120, 200, 3), np.uint8)
     y, x = np.mgrid[:120, :200] + 0.5

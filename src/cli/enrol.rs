@@ -93,7 +93,7 @@ fn describe(report: &Report, out: &Path, percent: f64) -> String {
     }
     text += "Brackets hold 95% intervals.\n";
     if report.in_use.is_none() {
-        text += "No references in use suit this classifier, so there are none to compare with.\n";
+        text += "No references in use suit this classifier and these classes, so there are none to compare with.\n";
     }
     let suspects = report
         .suspects

@@ -89,7 +89,7 @@ pub struct Report {
     pub cross_validated: Trial,
     /// The same for the heads that were compared with them.
     pub other_heads: BTreeMap<Kind, Trial>,
-    /// The references in use, on the same examples. `None` if there are none for this classifier.
+    /// The references in use, on the same examples. `None` if there are none for this classifier and these classes.
     pub in_use: Option<Trial>,
     /// The new references, at the threshold for the wanted false-reject rate.
     pub proposed: Rates,
@@ -279,13 +279,15 @@ impl Lesson {
         let scores = new.scores();
         // Rounded up, so that the figure as typed into the configuration keeps the promise.
         let proposed = scores.threshold_for(exam.false_rejects).map(|exact| (exact * 1e3).ceil() / 1e3);
+        let knows_a_class =
+            |known: &&References| known.grades().iter().any(|grade| references.grades().contains(grade));
         let other_heads = others.into_iter().map(|head| Ok((head, held_out(head)?.trial(exam.threshold))));
         Ok(Report {
             examples: self.classes.iter().map(|(class, examples)| (class.clone(), examples.len())).collect(),
             head: exam.head,
             cross_validated: new.trial(exam.threshold),
             other_heads: other_heads.collect::<Result<_>>()?,
-            in_use: in_use.map(|references| {
+            in_use: in_use.filter(knows_a_class).map(|references| {
                 let examples =
                     new.examples.iter().map(|&(class, one, _)| (class, one, references.margins(&one.embedding)));
                 Graded { references, examples: examples.collect() }.trial(exam.threshold)

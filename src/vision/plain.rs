@@ -1,9 +1,12 @@
 //! Finds fruit on a plain background with no network: Otsu's threshold on the red and green channels.
+//!
+//! The background's own colour is taken out of both first, at whatever brightness it has there. On the raw channels,
+//! the threshold follows the sheen and the shadows of the belt instead.
 
 use std::f32::consts::FRAC_PI_4;
 
 use anyhow::Result;
-use glam::Vec2;
+use glam::{Vec2, Vec3};
 use image::{GrayImage, Luma, RgbImage};
 use imageproc::contours::{BorderType, Contour, find_contours};
 use imageproc::contrast::otsu_level;
@@ -18,10 +21,10 @@ use crate::frame::{Frame, Placement, Rect, Resampler, Size};
 /// The one class that it finds.
 pub const CLASS: &str = "fruit";
 
-/// Otsu splits even an empty belt in two. Fruit differs from the background by at least this many levels, and by
-/// this many of the background's own standard deviations.
-const LEAST_CONTRAST: f32 = 30.0;
-const LEAST_DEVIATIONS: f32 = 4.5;
+/// Otsu splits even an empty belt in two. Fruit differs from the background by at least this many levels.
+const LEAST_CONTRAST: u64 = 15;
+/// As a share of the background's brightness. What is darker is fruit, even if it has no colour.
+const DARKEST_SHADOW: f32 = 0.3;
 /// Specks and stalks up to twice this wide are wiped out, in pixels of the shrunken picture.
 const WIPED_PX: u8 = 2;
 
@@ -67,11 +70,18 @@ impl Finder {
 /// White on fruit, with a black pixel added on each side so that every outline closes.
 fn mask(picture: &RgbImage) -> GrayImage {
     let (width, height) = picture.dimensions();
+    let background = background(picture);
+    let per_brightness = background / background.length_squared();
+    let [mut red, mut green] = [(); 2].map(|()| GrayImage::new(width, height));
+    for ((pixel, red), green) in picture.pixels().zip(red.iter_mut()).zip(green.iter_mut()) {
+        let colour = Vec3::from(pixel.0.map(f32::from));
+        let own = (colour - background * colour.dot(per_brightness).max(DARKEST_SHADOW)).abs();
+        (*red, *green) = (own.x as u8, own.y as u8);
+    }
     let mut mask = GrayImage::new(width + 2, height + 2);
-    for channel in [0, 1] {
-        let levels = GrayImage::from_fn(width, height, |x, y| Luma([picture[(x, y)][channel]]));
-        let Some(is_fruit) = split(&levels) else { continue };
-        for (x, y, _) in levels.enumerate_pixels().filter(|(_, _, level)| is_fruit(level[0])) {
+    for levels in [red, green] {
+        let Some(threshold) = threshold(&levels) else { continue };
+        for (x, y, _) in levels.enumerate_pixels().filter(|(_, _, level)| level[0] > threshold) {
             mask[(x + 1, y + 1)] = Luma([255]);
         }
     }
@@ -79,22 +89,25 @@ fn mask(picture: &RgbImage) -> GrayImage {
     mask
 }
 
-/// Which levels are fruit: those on the other side of Otsu's threshold from most of the picture's edge.
-fn split(levels: &GrayImage) -> Option<impl Fn(u8) -> bool + use<>> {
-    let (threshold, (width, height)) = (otsu_level(levels), levels.dimensions());
-    let edge =
-        (0..width).flat_map(|x| [(x, 0), (x, height - 1)]).chain((0..height).flat_map(|y| [(0, y), (width - 1, y)]));
-    let is_dark = edge.filter(|&at| levels[at][0] <= threshold).count() as u32 >= width + height;
-    let is_fruit = move |level: u8| (level > threshold) == is_dark;
-    let mut sums = [[0_u64; 3]; 2];
+/// The median colour of the picture's edge.
+fn background(picture: &RgbImage) -> Vec3 {
+    let (width, height) = picture.dimensions();
+    let across = (0..width).flat_map(|x| [(x, 0), (x, height - 1)]);
+    let edge = across.chain((0..height).flat_map(|y| [(0, y), (width - 1, y)]));
+    Vec3::from([0, 1, 2].map(|channel| {
+        let mut levels = Vec::from_iter(edge.clone().map(|at| picture[at][channel]));
+        f32::from(*levels.select_nth_unstable((width + height) as usize).1).max(1.0)
+    }))
+}
+
+/// Otsu's, unless there is too little between its two sides.
+fn threshold(levels: &GrayImage) -> Option<u8> {
+    let (threshold, mut sums, mut counts) = (otsu_level(levels), [0_u64; 2], [0_u64; 2]);
     for &level in levels.iter() {
-        let ([count, sum, squares], value) = (&mut sums[usize::from(is_fruit(level))], u64::from(level));
-        (*count, *sum, *squares) = (*count + 1, *sum + value, *squares + value * value);
+        sums[usize::from(level > threshold)] += u64::from(level);
+        counts[usize::from(level > threshold)] += 1;
     }
-    let [[background, square], [fruit, _]] =
-        sums.map(|[count, sum, squares]| [sum, squares].map(|total| total as f32 / count as f32));
-    let deviation = (square - background * background).max(0.0).sqrt();
-    ((fruit - background).abs() >= LEAST_CONTRAST.max(LEAST_DEVIATIONS * deviation)).then_some(is_fruit)
+    (sums[1].checked_div(counts[1])? >= sums[0].checked_div(counts[0])? + LEAST_CONTRAST).then_some(threshold)
 }
 
 /// Stands for a confidence: 1 for an ellipse up to twice as long as it is wide, and less for rails, seams and scraps.

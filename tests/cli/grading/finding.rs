@@ -19,13 +19,14 @@ const PLAIN: &str = "--set detector.method=plain";
 /// The second is cut by the picture's edge.
 const FRUIT: [Rect; 2] = [Rect::new(100.0, 80.0, 220.0, 240.0), Rect::new(420.0, -30.0, 540.0, 90.0)];
 
-/// A grainy, unevenly lit belt, with fruit that has a blemish of the belt's own colour.
+/// A grainy belt with a patch of sheen, with fruit that has a blemish of the belt's own colour.
 fn belt(ground: [u8; 3], skin: [u8; 3], fruit: &[Rect]) -> RgbImage {
     let mut dice = rand_pcg::Pcg32::seed_from_u64(1);
     RgbImage::from_fn(640, 360, |x, y| {
         let reach = |fruit: &Rect| ((Vec2::new(x as f32, y as f32) + 0.5 - fruit.centre()) / fruit.extent()).length();
         let colour = if fruit.iter().any(|fruit| (0.2..0.5).contains(&reach(fruit))) { skin } else { ground };
-        Rgb(colour.map(|level| level + (x / 32) as u8 + dice.random_range(0..12)))
+        let sheen = if colour == ground && reach(&Rect::new(150.0, 150.0, 350.0, 330.0)) < 0.5 { 2.5 } else { 1.0 };
+        Rgb(colour.map(|level| (f32::from(level) * sheen + (x / 32) as f32 + dice.random_range(0.0..12.0)) as u8))
     })
 }
 
@@ -33,7 +34,7 @@ fn belt(ground: [u8; 3], skin: [u8; 3], fruit: &[Rect]) -> RgbImage {
 fn plain_mode_finds_any_fruit_on_a_dark_or_light_belt_and_nothing_on_an_empty_one() {
     let toys = Toys::new();
     let (dark, light) = ([40; 3], [215; 3]);
-    for (ground, skin) in [(dark, [200, 40, 30]), (dark, [50, 170, 40]), (light, [200, 40, 30]), (light, [60, 30, 90])]
+    for (ground, skin) in [(dark, [200, 40, 30]), (dark, [50, 170, 40]), (light, [200, 40, 30]), (light, [15, 15, 20])]
     {
         let found = |fruit: &[Rect]| {
             belt(ground, skin, fruit).save(toys.path("a.bmp")).unwrap();
