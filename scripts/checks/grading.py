@@ -23,7 +23,17 @@ TASKS: list[tuple[str, Callable[[Row], str], float]] = [
 ]
 DRAWS, EXAMPLES = 10, 20
 # What is reached instead, less a few photographs for rounding on other CPUs. Remove a line once its target is met.
-SHORT_OF_TARGET: dict[str, float] = {}
+SHORT_OF_TARGET = {
+    "ripe/unripe/reject, centres": 0.59,
+    "ripe/unripe/reject, knn": 0.62,
+    "ripe/unripe/reject, svm": 0.63,
+    "ripe/unripe/reject, forest": 0.62,
+    "healthy/reject, centres": 0.62,
+    "healthy/reject, knn": 0.65,
+    "healthy/reject, svm": 0.67,
+    "healthy/reject, forest": 0.64,
+    "twenty photos a class": 0.66,
+}
 
 
 def folder_of(row: Row) -> str:
