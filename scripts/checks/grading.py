@@ -9,6 +9,7 @@ import random
 import statistics
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +79,35 @@ def figures(rig: Path, work: Path) -> Iterator[Figure]:
     yield Figure("twenty photos a class", mean, f"{mean:.1%} (draws: {min(results):.1%} to {max(results):.1%})", 0.9)
 
 
+def area(x0: float, y0: float, x1: float, y1: float) -> float:
+    return max(0, x1 - x0) * max(0, y1 - y0)
+
+
+def plain_mode(photos: Path) -> Figure:
+    with (photos / "index.csv").open() as index:
+        boxes = {row["file"]: [float(row[edge]) for edge in ("x0", "y0", "x1", "y1")] for row in csv.DictReader(index)}
+    reports, found, spurious = (
+        culler("inspect", photos / "test", detector__method="plain", classifier__judges="[]"),
+        0,
+        0,
+    )
+    for report in reports:
+        true, is_found = boxes[str(Path(report["image"]).relative_to(photos))], False
+        for box in (fruit["box"] for fruit in report["fruit"]):
+            shared = area(*map(max, true[:2], box[:2]), *map(min, true[2:], box[2:]))
+            is_found |= shared > 0.7 * (area(*true) + area(*box) - shared)
+        found, spurious = found + is_found, spurious + len(report["fruit"]) - is_found
+    return Figure(
+        f"{photos.name}: plain mode", found / len(reports), f"{found}/{len(reports)}, {spurious} spurious", 0.9
+    )
+
+
 def main() -> None:
+    data = Path(os.environ["CULLER_DATA"])
     with tempfile.TemporaryDirectory() as work:
-        judge(figures(Path(os.environ["CULLER_DATA"]) / "rig", Path(work)), SHORT_OF_TARGET)
+        judge(
+            chain(figures(data / "rig", Path(work)), map(plain_mode, [data / "rig", data / "booth"])), SHORT_OF_TARGET
+        )
 
 
 if __name__ == "__main__":

@@ -269,12 +269,12 @@ mod tests {
 
     use super::*;
 
-    /// The classes differ only on the last of many axes, and the first has most of the examples.
+    /// The classes differ only on axes past the number of examples, and the first has most of the examples.
     #[test]
     fn every_head_learns_uneven_classes_from_fewer_examples_than_axes() {
         let mut dice = rand_pcg::Pcg32::seed_from_u64(1);
         let mut draw = |class: usize| -> Vec<f32> {
-            (0..64).map(|axis| 5.0 * f32::from(axis == 61 + class) + dice.random_range(-0.1..0.1)).collect()
+            (0..64).map(|axis| f32::from(axis > 48 && axis % 3 == class) + dice.random_range(-0.1..0.1)).collect()
         };
         let examples = [(0, 24), (1, 4), (2, 4)].map(|(class, count)| Vec::from_iter((0..count).map(|_| draw(class))));
         let classes = examples.each_ref().map(|class| class.iter().map(Vec::as_slice).collect());
