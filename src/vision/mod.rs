@@ -131,11 +131,6 @@ impl Vision {
         self.judges.iter().any(|name| name.chars().eq(letters()))
     }
 
-    /// The first class that is judged.
-    pub fn judged_class(&self) -> Option<usize> {
-        (0..self.classes().len()).find(|&class| self.judges(class))
-    }
-
     /// Refuses a `classifier.judges` that names a class which the detector lacks: its fruit would pass unjudged.
     pub fn require_judged_class(&self) -> Result<()> {
         let is_known = |name: &&Name| self.classes().iter().any(|class| class.trim().to_lowercase() == name.as_str());
