@@ -9,6 +9,7 @@ pub(super) struct Seeing {
     pub(super) overrun: Option<Overrun>,
     /// The way that fruit travels, when that is not `belt.direction`.
     pub(super) contrary_direction: Option<Direction>,
+    pub(super) is_unsure_of_direction: bool,
     pub(super) slip: Option<Slip>,
     pub(super) timing: Timing,
     pub(super) speed_mm_s: f64,
@@ -23,8 +24,12 @@ impl Seeing {
             let remedy = format!("set belt.direction = \"{way}\"");
             (State::Fault, format!("the fruit moves {way} in the picture, so nothing is sorted: {remedy}"))
         });
+        let unsure = self.is_unsure_of_direction.then(|| {
+            let remedy = "check belt.direction and belt.speed_mm_s, or raise camera.fps";
+            (State::Fault, format!("the way that the fruit moves cannot be told, so nothing is sorted: {remedy}"))
+        });
         let slip = self.slip.map(|slip| (if slip.is_fault { State::Fault } else { State::Degraded }, slip.to_string()));
-        vec![("belt", belt.or(slip)), ("timing", overrun)]
+        vec![("belt", belt.or(unsure).or(slip)), ("timing", overrun)]
     }
 }
 

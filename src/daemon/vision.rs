@@ -243,6 +243,7 @@ impl VisionThread {
         seeing.timing.record(took);
         seeing.speed_mm_s = speed_mm_s;
         seeing.contrary_direction = self.tracker.contrary_direction();
+        seeing.is_unsure_of_direction = self.tracker.is_unsure_of_direction();
         seeing.slip = self.tracker.slip();
         match overrun {
             Some(overrun) if overrun.is_fault() => lock(&shared.frames).over_budget += 1,

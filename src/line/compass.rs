@@ -13,7 +13,7 @@ use super::{Picture, Sighting, USUAL_FRUIT};
 const TOLERANCE: f64 = 0.25;
 /// Shifts are tried from this many of the fruit in view, which bounds the search in a crowd.
 const SEARCH_FRUIT: usize = 6;
-/// So many frames must agree to prove the direction right or wrong, and twice as many to take a "wrong" back.
+/// So many frames must agree to prove the direction right or wrong, and twice as many to clear it once it is accused.
 const AGREEING: u32 = 4;
 const FORWARDS: DVec2 = DVec2::X;
 
@@ -55,9 +55,13 @@ pub(super) struct Compass {
     expected_mm: f64,
     /// The heading that is being voted for, and its votes.
     candidate: (DVec2, u32),
+    /// Frames since the last vote that favoured no heading.
+    undecided: u32,
     heading: DVec2,
     is_proven: bool,
-    is_as_set: bool,
+    /// Some frame has spoken against the setting.
+    was_accused: bool,
+    pub(super) is_as_set: bool,
     is_in_doubt: bool,
 }
 
@@ -68,8 +72,10 @@ impl Compass {
             earlier,
             expected_mm: 0.0,
             candidate: (FORWARDS, 0),
+            undecided: 0,
             heading: FORWARDS,
             is_proven: false,
+            was_accused: false,
             is_as_set: true,
             is_in_doubt: false,
         }
@@ -88,7 +94,7 @@ impl Compass {
     /// Whether new fruit may be reported. A speed far from the configured one may come of taking each fruit for the
     /// next, so it is not acted on until the direction is proven.
     pub(super) fn is_trusted(&self) -> bool {
-        !self.is_in_doubt && (self.is_proven || self.is_as_set)
+        !self.is_in_doubt && (self.is_proven || self.is_as_set && !self.was_accused)
     }
 
     /// The next frame is compared with no earlier one.
@@ -140,14 +146,18 @@ impl Compass {
         {
             self.count(FORWARDS);
         } else if self.candidate.0 != self.heading {
-            self.candidate.1 = 0;
+            self.undecided += 1;
+            if !is_on_trial || self.undecided >= AGREEING {
+                self.candidate.1 = 0;
+            }
         }
     }
 
     fn count(&mut self, winner: DVec2) {
+        (self.undecided, self.was_accused) = (0, self.was_accused || winner != FORWARDS);
         let votes = if self.candidate.0 == winner { self.candidate.1.saturating_add(1) } else { 1 };
         (self.candidate, self.is_in_doubt) = ((winner, votes), winner != FORWARDS);
-        if votes >= if winner == FORWARDS && self.heading != FORWARDS { 2 * AGREEING } else { AGREEING } {
+        if votes >= if winner == FORWARDS && self.was_accused { 2 * AGREEING } else { AGREEING } {
             (self.heading, self.is_proven) = (winner, winner == FORWARDS);
         }
     }

@@ -24,6 +24,8 @@ const SAME_PLACE: f64 = 0.5;
 const AGREEMENT_MM: f64 = 2.0;
 /// A speed within this share of the configured one is as it was set.
 const AS_SET: f64 = 0.25;
+/// While the direction is in question, fruit is held back until it is this far beyond the picture, in its lengths.
+const HELD_PICTURES: f64 = 3.0;
 /// Scored views are spaced to give at most about this many, however slowly the fruit passes.
 const MAX_VIEWS: f64 = 30.0;
 
@@ -106,6 +108,13 @@ impl Tracker {
         self.compass.contrary().map(|heading| self.picture.direction_of(heading))
     }
 
+    /// Fruit has gone by unreported, as the frames do not agree on the way that it travels.
+    pub fn is_unsure_of_direction(&self) -> bool {
+        let has_gone_by =
+            |track: &Track| !track.is_reported && track.has_left(&self.picture, -self.picture.length_mm());
+        self.tracks.iter().any(has_gone_by)
+    }
+
     /// How the encoder disagrees with the fruit.
     pub fn slip(&self) -> Option<Slip> {
         self.odometer.slip()
@@ -171,6 +180,7 @@ impl Tracker {
             self.odometer.lose(exposed_at);
         }
         let shift_mm = measured.map_or(likely_mm, |shift| shift.length_mm);
+        self.compass.is_as_set &= (shift_mm - expected_mm).abs() <= AS_SET * expected_mm.abs() + AGREEMENT_MM;
         let has_lone_witness = is_by_fruit && measured.is_some_and(|shift| shift.fruit == 1);
         for track in &mut self.tracks {
             if let Some(index) = track.matched {
@@ -267,6 +277,8 @@ impl Tracker {
             report(track.report(false));
         }
         let has_left = |track: &Track| track.is_fruit() && track.matched.is_none() && track.has_left(&picture, 0.0);
+        self.tracks
+            .retain(|track| may_report(track) || !track.has_left(&picture, -HELD_PICTURES * picture.length_mm()));
         self.retire(|track| track.is_forgotten() || may_report(track) && has_left(track), report);
     }
 
