@@ -110,7 +110,7 @@ impl PulseBoard {
     /// Takes it that the board has dropped everything, or is about to.
     fn start_again(&mut self, books: &mut Books, miss: Miss, now: Instant) {
         // If the reset does not reach it, the board goes on until it lapses.
-        books.valves.cut(now + LAPSE);
+        books.valves.cut(self.port.free_at().max(now) + LAPSE);
         books.answers.extend(self.flights.drain(..).map(|flight| (flight.fruit, Err(miss))));
         (self.needs_reset, self.sent, self.limits) = (true, [None; 256], [None; MAX_OUTPUTS]);
         (self.beat_at, self.busy_until) = (now, now);
