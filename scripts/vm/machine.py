@@ -57,13 +57,13 @@ class Machine:
 
     def power_on(self) -> None:
         tools = self.image / "tools"
-        options = f"""
+        options = shlex.split("""
             -accel tcg -M q35 -cpu max -smp 1 -m 2048 -nic none -vga none -display none -no-reboot
             -serial file:console.log -drive file=root.img,format=raw,if=virtio
             -drive file=payload.img,format=raw,if=virtio,readonly=on -mon chardev=monitor,mode=control
             -device virtio-serial -device virtserialport,chardev=hands,name=hands
             -device qemu-xhci -device usb-serial,id=board,chardev=board,serial=1
-        """.split()  # noqa: SIM905
+        """)
         options += ["-L", f"{tools}/usr/share/qemu", "-L", f"{tools}/usr/share/seabios"]
         options += ["-kernel", f"{self.image}/vmlinuz", "-initrd", f"{self.image}/initramfs"]
         options += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off"]

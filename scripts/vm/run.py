@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import scenarios
-from camera import WIDTH
+from film import WIDTH
 from machine import Machine
 from PIL import Image, ImageDraw
 
@@ -49,7 +49,7 @@ def pack(binary: Path | None, folder: Path) -> Path:
     for revision in ("1", "2"):
         output(ROOT / "packaging/build-deb", "--binary", binary, "--revision", revision, "--out", payload)
     (payload / "belt.rgb").write_bytes(belt(binary, folder / "scenes"))
-    for name in ("camera.py", "line.toml"):
+    for name in ("film.py", "line.toml"):
         shutil.copy(HERE / name, payload)
     return payload
 

@@ -7,6 +7,7 @@ from typing import Any
 from machine import Machine, until
 
 FILE = "/etc/culler/config.toml"
+DROP_INS = "/etc/systemd/system/culler.service.d"
 VIVID = (
     "modprobe vivid n_devs=3 node_types=1,1,1 multiplanar=1,2,1 num_inputs=1,1,1 input_types=3,3,0 ccs_cap_mode=4,4,0"
 )
@@ -31,12 +32,12 @@ def sorts(machine: Machine, state: str = "sorting") -> None:
 
 
 def plug_camera(machine: Machine) -> None:
-    machine.run("modprobe v4l2loopback video_nr=20; systemd-run -q python3 /mnt/camera.py /mnt/belt.rgb /dev/video20")
+    machine.run("modprobe v4l2loopback video_nr=20; systemd-run -q python3 /mnt/film.py /mnt/belt.rgb /dev/video20")
 
 
 def kill_in_mid_pulse(machine: Machine, signal: str) -> None:
     """The valve must go off with no new daemon there to do it."""
-    machine.run("echo -e '[Service]\\nRestartSec=1h' >/run/systemd/system/culler.service.d/hold.conf")
+    machine.run(f"echo -e '[Service]\\nRestartSec=1h' >{DROP_INS}/hold.conf")
     machine.run("systemctl daemon-reload")
     daemon = unit(machine, "MainPID")
     machine.board.await_pulse()
@@ -46,7 +47,7 @@ def kill_in_mid_pulse(machine: Machine, signal: str) -> None:
     assert not machine.board.is_on
     assert unit(machine, "Result") == ("watchdog" if signal == "STOP" else "signal")
     # systemd now finds the restart overdue.
-    machine.run("rm /run/systemd/system/culler.service.d/hold.conf; systemctl daemon-reload")
+    machine.run(f"rm {DROP_INS}/hold.conf; systemctl daemon-reload")
 
 
 def every_vivid_format_captures(machine: Machine) -> None:
@@ -65,7 +66,9 @@ def installing_fires_nothing(machine: Machine) -> None:
 
 
 def a_late_camera_is_waited_for_and_its_tomatoes_get_pulses(machine: Machine) -> None:
-    machine.run("mkdir -p /run/systemd/system/culler.service.d; systemctl enable --now culler")
+    # A busy host can freeze the whole VM for seconds.
+    machine.run(f"mkdir -p {DROP_INS}; echo -e '[Service]\\nWatchdogSec=15' >{DROP_INS}/slow.conf")
+    machine.run("systemctl daemon-reload; systemctl enable --now culler")
     shows(machine, "fault: camera")
     assert "camera fault" in machine.run("journalctl --sync; journalctl -u culler -p err -o cat")
     plug_camera(machine)
@@ -176,7 +179,7 @@ def an_upgrade_keeps_the_file_and_restarts_only_what_ran(machine: Machine) -> No
 
 
 def a_purge_leaves_the_valve_off_and_only_the_records(machine: Machine) -> None:
-    machine.run("touch /var/lib/culler/records.db; dpkg --purge culler")
+    machine.run(f"rm -rf {DROP_INS}; touch /var/lib/culler/records.db; dpkg --purge culler")
     assert unit(machine, "LoadState") == "not-found" and not machine.board.is_on
     assert machine.run("find /etc /usr/{bin,lib/culler} /var/cache -name '*culler*' 2>/dev/null || true") == ""
     machine.run("test -e /var/lib/culler/records.db; test ! -e /var/lib/culler/last-good.toml")

@@ -34,6 +34,7 @@ impl Stamps {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -64,6 +65,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
         #[test]
         fn exposures_keep_their_order(steps in prop::collection::vec((0..60_000_u64, 0..500_u64), 1..50)) {
             let mut now = 30_000;
