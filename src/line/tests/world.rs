@@ -28,6 +28,8 @@ pub struct Fruit {
     pub kind: Kind,
 }
 
+type Slipping = Box<dyn Fn(&Fruit, f64) -> f64>;
+
 pub struct World {
     pub config: Config,
     /// In the order that they come.
@@ -50,7 +52,7 @@ pub struct World {
     /// No frame comes after this time.
     pub blind_after_s: f64,
     /// How far a fruit has fallen behind the belt by this time, as it rolls or jams.
-    pub slip_mm: Box<dyn Fn(&Fruit, f64) -> f64>,
+    pub slip_mm: Slipping,
     /// How often one box is drawn round two fruit that touch.
     pub merge_rate: f32,
     /// How many views of a frame there is time for.
