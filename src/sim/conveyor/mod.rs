@@ -171,3 +171,6 @@ fn encoder(config: EncoderConfig, drive: &Drive, started: &Arc<OnceLock<Instant>
         (position_mm * counts_a_mm) as i64 as u32
     }
 }
+
+#[cfg(test)]
+mod tests;
