@@ -50,6 +50,8 @@ fn measure(protocol: Protocol, pulses: usize, is_loaded: bool) -> Result<Vec<Dur
             anyhow::Ok(())
         });
         let starts = fire(&handle, pulses, notice);
+        // Stopping would cut the last pulse short.
+        thread::sleep(4 * LENGTH);
         handle.stop();
         let ended = daemon.join().expect("the daemon does not panic");
         has_ended.store(true, Ordering::Release);
