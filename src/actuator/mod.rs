@@ -278,6 +278,12 @@ impl Actuator {
         self.books.answers.push((pulse.fruit, answer));
     }
 
+    pub fn recall(&mut self, now: Instant) {
+        if let Some(board) = &mut self.board {
+            board.cancel(&mut self.books, Miss::BeltUnknown, now);
+        }
+    }
+
     /// As [`fire`](Self::fire), for the fruit [`BY_HAND`]. It says what stands in the way.
     pub fn fire_by_hand(&mut self, output: u8, start_at: Instant, length: Duration, now: Instant) -> Result<()> {
         let actuator = &self.config.actuator;

@@ -19,6 +19,8 @@ use crate::line::{EncoderReading, Pulse};
 pub(super) enum ToActuator {
     Fire(Pulse),
     FireByHand(ByHand),
+    /// Drop the pulses that are waiting, as the belt's position is lost.
+    Recall,
     Configure(Arc<Config>),
     /// End once the pulses under way are over.
     NoMorePulses,
@@ -229,6 +231,7 @@ pub(super) fn run(
                 ToActuator::Fire(pulse) => actuator.fire(pulse, Instant::now()),
                 ToActuator::FireByHand(order) => messenger.fire_by_hand(order, &mut actuator),
                 ToActuator::Configure(config) => actuator.configure(config, Instant::now()),
+                ToActuator::Recall => actuator.recall(Instant::now()),
                 ToActuator::NoMorePulses => has_more_pulses = false,
                 ToActuator::Wake => {}
             }

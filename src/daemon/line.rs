@@ -131,6 +131,9 @@ pub(super) fn run(shared: &Shared, config: &Config, inbox: &Receiver<ToLine>, no
             });
             deadline = due.map_or(deadline, |due| due.min(deadline));
         }
+        if line.has_stranded_pulses(now) {
+            drop(shared.actuator.try_send(ToActuator::Recall));
+        }
         refused.drain(..).for_each(|fruit| line.confirm(fruit, Err(Miss::Actuator), now));
         if let Ok(mut belt) = shared.line.belt.try_lock() {
             belt.note(line.gauges(), source == SpeedSource::Encoder, now);

@@ -4,10 +4,12 @@
 //! either way. Until the setting has proved itself, the way that fits better wins. After that, only frames that no
 //! forward shift explains are held against it.
 
+use std::time::Instant;
+
 use glam::DVec2;
 
 use super::picture::apart;
-use super::{Picture, Sighting, USUAL_FRUIT};
+use super::{FORGIVEN_S, Picture, Sighting, USUAL_FRUIT, seconds};
 
 /// Two sightings are in the same place within this many diameters.
 const TOLERANCE: f64 = 0.25;
@@ -63,6 +65,8 @@ pub(super) struct Compass {
     was_accused: bool,
     pub(super) is_as_set: bool,
     is_in_doubt: bool,
+    /// When fruit was last seen to move.
+    voted_at: Option<Instant>,
 }
 
 impl Compass {
@@ -78,6 +82,7 @@ impl Compass {
             was_accused: false,
             is_as_set: true,
             is_in_doubt: false,
+            voted_at: None,
         }
     }
 
@@ -104,7 +109,17 @@ impl Compass {
     }
 
     /// `is_as_set` says that the expected shift is about what the configured speed gives.
-    pub(super) fn observe(&mut self, picture: &Picture, sightings: &[Sighting], expected_mm: f64, is_as_set: bool) {
+    pub(super) fn observe(
+        &mut self,
+        picture: &Picture,
+        sightings: &[Sighting],
+        at: Instant,
+        expected_mm: f64,
+        is_as_set: bool,
+    ) {
+        if self.contrary().is_some() && self.voted_at.is_some_and(|voted_at| seconds(voted_at, at) > FORGIVEN_S) {
+            (self.heading, self.candidate, self.is_in_doubt) = (FORWARDS, (FORWARDS, 0), false);
+        }
         self.is_as_set = is_as_set;
         self.expected_mm += expected_mm;
         let standing = self.fit(picture, sightings, DVec2::ZERO);
@@ -113,6 +128,7 @@ impl Compass {
         }
         self.is_in_doubt = false;
         if !sightings.is_empty() && !self.earlier.is_empty() {
+            self.voted_at = Some(at);
             self.vote(picture, sightings, standing);
         }
         self.earlier.clear();

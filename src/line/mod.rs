@@ -39,6 +39,9 @@ use std::time::{Duration, Instant};
 /// Room is made at the start for this many fruit between the camera and the nozzles. More still fit.
 pub const USUAL_FRUIT: usize = 1024;
 
+/// A fault that only moving fruit can clear ends after this long with none: a PLC stops the feed for it.
+const FORGIVEN_S: f64 = 120.0;
+
 /// Negative when `to` is the earlier.
 fn seconds(from: Instant, to: Instant) -> f64 {
     to.checked_duration_since(from).map_or_else(|| -(from - to).as_secs_f64(), |span| span.as_secs_f64())

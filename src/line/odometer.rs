@@ -1,19 +1,22 @@
 //! The belt's position in each frame: by the encoder, by how far the fruit has moved, or by reckoning.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::slip::{Slip, SlipWatch};
+use super::slip::{Claimant, Slip, SlipWatch};
 use super::speedometer::Speedometer;
 use super::{Basis, Gauges, Motion, seconds};
-use crate::config::{BeltConfig, Config, SpeedSource};
+use crate::config::{BeltConfig, Config, EncoderConfig, SpeedSource};
 
 /// Of the best box, and the best timestamp.
 const NOISE_MM: f64 = 0.15;
 const NOISE_S: f64 = 0.0001;
 /// The belt counts as watched for this long after the last frame that showed it move.
 const GRACE_S: f64 = 0.15;
-/// A run of frames knows its speed after so many.
+/// A run of frames knows its speed after so many, or after the fewest if it ends before.
 const SETTLED: usize = 6;
+const FEWEST: usize = 3;
+/// A belt has braked, or come up to speed, this long after its input changed.
+const RAMP: Duration = Duration::from_secs(3);
 /// Fruit whose place has probably drifted further than this, while the picture was empty, is not fired at.
 const MAX_DRIFT_MM: f64 = 20.0;
 
@@ -29,7 +32,10 @@ pub(super) struct Shift {
 
 pub(super) struct Odometer {
     belt: BeltConfig,
+    encoder_config: EncoderConfig,
     pub(super) gauges: Gauges,
+    /// The latest frame's position comes from its stamp, and the fruit says that the stamp is wrong.
+    pub(super) is_misdated: bool,
     motion: Motion,
     /// The latest frame's time, and the belt's position in it.
     at: Instant,
@@ -49,7 +55,9 @@ impl Odometer {
     pub(super) fn new(config: &Config, motion: Motion) -> Self {
         Self {
             belt: belt_of(config),
+            encoder_config: config.encoder,
             gauges: Gauges::default(),
+            is_misdated: false,
             motion,
             at: motion.at,
             position_mm: motion.position_mm,
@@ -76,7 +84,7 @@ impl Odometer {
         if belt != old && !(is_alike && (is_by_fruit || belt.speed == SpeedSource::Encoder)) {
             self.forget_speed();
         }
-        if belt != old {
+        if std::mem::replace(&mut self.encoder_config, config.encoder) != config.encoder || belt != old {
             self.slip = SlipWatch::default();
         }
     }
@@ -129,7 +137,9 @@ impl Odometer {
     pub(super) fn expected_mm(&self, at: Instant) -> f64 {
         match (self.encoder(), self.motion.basis) {
             (Some(counted), Basis::Encoder) => counted.position_at(at) - self.position_mm,
-            (_, Basis::Fruit) => (self.motion.position_at(at) - self.motion.position_at(self.at)).max(0.0),
+            (_, Basis::Fruit) if !self.motion.is_stale(at) => {
+                (self.motion.position_at(at) - self.motion.position_at(self.at)).max(0.0)
+            }
             _ => {
                 let position_mm = |time| self.motion.reckoned(&self.gauges.runs, time).position_at(time);
                 (position_mm(at) - position_mm(self.at)).max(0.0)
@@ -139,14 +149,30 @@ impl Odometer {
 
     /// Moves on to a frame, in which the fruit may have been seen to move since the last.
     pub(super) fn advance(&mut self, at: Instant, shift: Option<Shift>) {
+        self.slip.expire(at);
         match (self.encoder(), shift) {
             (Some(counted), _) => self.count(at, counted, shift),
             (None, Some(shift)) if self.belt.speed == SpeedSource::Vision => self.measure(at, shift),
             (None, _) => {
+                let expected_mm = self.expected_mm(at);
+                self.judge_unwatched(FEWEST);
                 if self.motion.basis != Basis::Fruit || seconds(self.motion.at, at) > GRACE_S {
                     self.motion = self.motion.reckoned(&self.gauges.runs, at);
                 }
                 (self.position_mm, self.was_measured) = (self.motion.position_at(at), false);
+                let is_ramping =
+                    at.checked_sub(RAMP).is_some_and(|from| self.gauges.runs.changes(from, at).count() > 0);
+                if self.belt.speed == SpeedSource::Fixed && is_ramping {
+                    self.slip = SlipWatch::default();
+                } else if self.belt.speed == SpeedSource::Fixed {
+                    let is_stopped = self.gauges.runs.is_stopped_at(at);
+                    self.compare(
+                        at,
+                        shift,
+                        expected_mm,
+                        if is_stopped { Claimant::StoppedInput } else { Claimant::FixedSpeed },
+                    );
+                }
             }
         }
         self.at = at;
@@ -154,18 +180,23 @@ impl Odometer {
 
     fn count(&mut self, at: Instant, counted: Motion, shift: Option<Shift>) {
         let counted_mm = counted.position_at(at) - self.position_mm;
-        // One fruit that stands still is a jam, and no witness against the encoder.
-        let is_witness = |shift: &Shift| shift.fruit > 1 || shift.length_mm.abs() > 0.3 * counted_mm.abs();
-        if self.motion.basis != Basis::Encoder {
-            self.lose(at);
-        } else if let Some(shift) = shift.filter(is_witness) {
-            self.slip.add(at, shift.length_mm, counted_mm);
-        }
-        if self.slip().is_some_and(|slip| slip.is_fault) {
+        if self.motion.basis == Basis::Encoder {
+            self.compare(at, shift, counted_mm, Claimant::Encoder);
+        } else {
             self.lose(at);
         }
         self.motion = Motion { lost_at: counted.lost_at.max(self.motion.lost_at), scale: self.motion.scale, ..counted };
         self.position_mm += counted_mm;
+    }
+
+    fn compare(&mut self, at: Instant, shift: Option<Shift>, claimed_mm: f64, claimant: Claimant) {
+        // One fruit that stands still is a jam, and no witness against the belt.
+        if let Some(shift) = shift.filter(|shift| shift.fruit > 1 || shift.length_mm.abs() > 0.3 * claimed_mm.abs()) {
+            self.slip.add(at, shift.length_mm, claimed_mm, claimant);
+        }
+        if self.slip().is_some_and(|slip| slip.stops_firing()) {
+            self.lose(at);
+        }
     }
 
     fn measure(&mut self, at: Instant, shift: Shift) {
@@ -185,9 +216,13 @@ impl Odometer {
             basis: Basis::Fruit,
             ..motion
         };
-        // The speed changed at some time while nothing showed it: on average, halfway.
-        if let Some((before, unwatched_s)) = self.unwatched.take_if(|_| self.speedometer.samples() >= SETTLED)
-            && (motion.speed_mm_s - before.speed_mm_s).abs() * unwatched_s / 2.0 > MAX_DRIFT_MM
+        self.judge_unwatched(SETTLED);
+    }
+
+    /// The speed changed at some time while nothing showed it: on average, halfway.
+    fn judge_unwatched(&mut self, samples: usize) {
+        if let Some((before, unwatched_s)) = self.unwatched.take_if(|_| self.speedometer.samples() >= samples)
+            && (self.motion.speed_mm_s - before.speed_mm_s).abs() * unwatched_s / 2.0 > MAX_DRIFT_MM
         {
             self.lose(before.at);
         }

@@ -63,7 +63,7 @@ impl Places {
             self.nearest_mm = along_mm.abs();
         }
         let fullness = if sighting.cut_along { sighting.visible } else { f64::INFINITY };
-        if fullness < self.fullest {
+        if fullness < self.fullest || belt.is_misdated && self.count > 0 {
             return;
         }
         if self.fullest.is_finite() {

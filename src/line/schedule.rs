@@ -266,6 +266,13 @@ impl Line {
         Motion { lost_at, ..motion.followed(&self.runs, now) }
     }
 
+    /// Whether the board holds a pulse for a count that no longer stands for its fruit's place.
+    pub fn has_stranded_pulses(&self, now: Instant) -> bool {
+        let lost_at = self.encoder_in_use().and_then(|_| self.motion(now).lost_at);
+        lost_at.is_some()
+            && self.fruit.iter().any(|fruit| fruit.stage == Stage::Firing && fruit.report.placed_at <= lost_at)
+    }
+
     pub fn ledger(&self) -> Ledger {
         self.tally.ledger
     }

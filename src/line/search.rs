@@ -1,5 +1,7 @@
 //! Finds the one shift that carries the last frame onto this one.
 
+use glam::DVec2;
+
 use super::track::{GATE, Gait, MOVED, STUCK, Track};
 use super::{Picture, Sighting};
 
@@ -9,6 +11,10 @@ const SEARCH_TRACKS: usize = 6;
 const FOLLOWED: u32 = 3;
 /// The most that a timestamp is taken to be wrong by.
 const STAMP_ERROR_S: f64 = 0.2;
+/// No two boxes of one fruit are taken to agree better than this.
+const BOX_NOISE_MM: f64 = 0.2;
+/// By how many standard deviations a less likely shift must pair boxes that are more alike.
+const SURELY_LIKER: f64 = 3.5;
 
 pub(super) struct Search<'a> {
     pub(super) picture: &'a Picture,
@@ -70,6 +76,41 @@ impl Search<'_> {
             })
         });
         shifts_mm.filter_map(costed).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(expected_mm, |best| best.1)
+    }
+
+    /// For a frame that is out of step, and so may be stamped late. Evenly spaced fruit fits a shift that is a pitch
+    /// out, too, but then each is paired with a neighbour, of another size and in another place in its lane. A camera
+    /// keeps its beat whatever the stamps say, so whole numbers of frames are tried, the likeliest first.
+    pub(super) fn likest_shift(&self, likely_mm: f64, frame_s: f64) -> f64 {
+        let step_mm = self.speed_mm_s * frame_s;
+        let (nearest, reach) = ((likely_mm / step_mm).round(), (STAMP_ERROR_S / frame_s).ceil() as i32);
+        let frames = (0..=reach).flat_map(|away| [-away, away]).skip(1).map(|away| nearest + f64::from(away));
+        let (mut best_mm, mut best) = (likely_mm, self.unlikeness(likely_mm));
+        for shift_mm in frames.filter(|&frames| frames >= 1.0).map(|frames| frames * step_mm) {
+            let Some((unlikeness, pairs)) = self.unlikeness(shift_mm) else { continue };
+            // The spread of the log of a ratio of two variances, with four differences a pair.
+            let is_liker = |(so_far, its_pairs): (f64, f64)| {
+                (so_far / unlikeness).ln() > SURELY_LIKER * (0.5 / pairs + 0.5 / its_pairs).sqrt()
+            };
+            if best.map_or(pairs >= 4.0, is_liker) {
+                (best_mm, best) = (shift_mm, Some((unlikeness, pairs)));
+            }
+        }
+        best_mm
+    }
+
+    /// The mean square of the differences between the whole boxes that a shift pairs, and how many pairs they are.
+    fn unlikeness(&self, shift_mm: f64) -> Option<(f64, f64)> {
+        let (mut squares, mut pairs) = (0.0, 0.0);
+        for track in self.carried().filter(|track| track.matched.is_some() && track.seen.is_whole()) {
+            let mut whole = self.sightings.iter().filter(|sighting| sighting.is_whole());
+            if let Some(sighting) = whole.find(|sighting| track.distance(sighting, shift_mm) < GATE) {
+                squares += sighting.centre_mm.distance_squared(track.seen.centre_mm + DVec2::X * shift_mm)
+                    + sighting.extent_mm.distance_squared(track.seen.extent_mm);
+                pairs += 1.0;
+            }
+        }
+        (pairs >= 2.0).then(|| (squares / (4.0 * pairs) + BOX_NOISE_MM.powi(2), pairs))
     }
 
     /// The tracks that go with the belt, as far as is known.

@@ -13,7 +13,7 @@ use super::odometer::{Odometer, Shift};
 use super::search::Search;
 use super::track::{FruitId, Gait, MIN_VISIBLE, Report, Track};
 use super::{Basis, Gauges, Motion, Picture, Sighting, Slip, USUAL_FRUIT, median, seconds};
-use crate::config::{Config, Direction, SpeedSource};
+use crate::config::{Config, Direction, Nozzle, SpeedSource};
 use crate::name::Name;
 use crate::vision::Margins;
 use crate::vision::references::{CRACKED, INTACT};
@@ -22,6 +22,8 @@ use crate::vision::references::{CRACKED, INTACT};
 const SAME_PLACE: f64 = 0.5;
 /// Shifts within this many millimetres of the median are averaged. Others are fruit that rolls.
 const AGREEMENT_MM: f64 = 2.0;
+/// A frame whose time is this far from the usual, along the belt, may have a wrong stamp.
+const OUT_OF_STEP_MM: f64 = 5.0;
 /// A speed within this share of the configured one is as it was set.
 const AS_SET: f64 = 0.25;
 /// While the direction is in question, fruit is held back until it is this far beyond the picture, in its lengths.
@@ -144,7 +146,7 @@ impl Tracker {
         } else {
             let is_as_set = self.odometer.source() != SpeedSource::Vision
                 || (before.speed_mm_s / self.grader.config.belt.speed_mm_s - 1.0).abs() < AS_SET;
-            self.compass.observe(&self.picture, sightings, expected_mm, is_as_set);
+            self.compass.observe(&self.picture, sightings, exposed_at, expected_mm, is_as_set);
         }
         if self.compass.contrary().is_some() {
             // Any speed that was measured came from taking each fruit for the next.
@@ -161,12 +163,17 @@ impl Tracker {
             speed_mm_s: before.speed_mm_s,
             cruising_mm,
         };
+        let frame_s = self.grader.config.camera.fps.recip();
+        let is_out_of_step =
+            before.speed_mm_s > 0.0 && (expected_mm - before.speed_mm_s * frame_s).abs() > OUT_OF_STEP_MM;
         let is_overtaken = is_by_fruit && search.is_overtaken(expected_mm);
         let likely_mm = if is_overtaken {
             cruising_mm
         } else if self.backed_mm() > 0.0 {
             // The picture holds fruit that is no longer tracked, which a search would take for its neighbours.
             expected_mm
+        } else if is_out_of_step {
+            search.likest_shift(search.likeliest_shift(expected_mm), frame_s)
         } else {
             search.likeliest_shift(expected_mm)
         };
@@ -176,6 +183,8 @@ impl Tracker {
             self.odometer.assume_speed(before.cruising_mm_s);
         }
         self.odometer.advance(exposed_at, measured);
+        let is_belied = measured.is_some_and(|shift| (shift.length_mm - expected_mm).abs() > OUT_OF_STEP_MM);
+        self.odometer.is_misdated = is_out_of_step && is_belied && !is_by_fruit;
         if is_overtaken {
             self.odometer.lose(exposed_at);
         }
@@ -194,6 +203,12 @@ impl Tracker {
         let (motion, belt_mm) = (self.motion(), self.odometer.position_mm());
         let can_reverse = motion.basis == Basis::Encoder && motion.lost_at == before.lost_at;
         self.furthest_mm = if can_reverse { self.furthest_mm.max(belt_mm) } else { belt_mm };
+        // Beyond this, all that was on its way has come back through the picture.
+        let has_emptied = |nozzle: Nozzle| self.backed_mm() > self.picture.length_mm() + nozzle.nozzle_mm;
+        if self.grader.config.nozzles().all(has_emptied) {
+            self.odometer.lose(exposed_at);
+            self.furthest_mm = belt_mm;
+        }
         for (index, sighting) in sightings.iter().enumerate() {
             if !self.taken[index] && self.is_new_fruit(sighting, shift_mm) {
                 let mut track = Track::new(FruitId(self.next_id), *sighting, &self.odometer);

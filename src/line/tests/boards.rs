@@ -127,3 +127,53 @@ fn a_pulse_carries_the_count_at_its_start() {
     // 100 mm to the picture's centre and 500 to the nozzle, less half a pulse, at 5 counts a millimetre.
     assert_eq!(pulses, [(64_000 + 5 * 594) % 65_536]);
 }
+
+#[test]
+fn a_belt_running_input_that_is_stuck_off_is_a_fault_and_saves_up_no_pulses() {
+    let mut world = World::new(Fixed, 400.0, 1, 120, 70.0);
+    world.is_running = Box::new(|time| Some(!(2.0..12.0).contains(&time)));
+    let Outcome { ledger, slip, shots, .. } = world.run();
+    assert!(slip.is_some_and(|slip| slip.to_string().contains("belt_running_input")), "{slip:?}");
+    assert!(!shots.is_empty() && shots.iter().all(|shot| world.target(shot).1 < 3.0), "{shots:?}");
+    assert!(ledger.missed_because.belt_unknown >= 15 && ledger.rejected >= 10, "{ledger}");
+}
+
+#[test]
+fn a_fixed_speed_that_the_fruit_contradicts_is_a_fault() {
+    let mut world = World::new(Fixed, 320.0, 1, 30, 90.0);
+    world.config.belt.speed_mm_s = 400.0;
+    let slip = world.run().slip.unwrap().to_string();
+    assert!(slip.contains("80% of belt.speed_mm_s"), "{slip}");
+}
+
+#[test]
+fn fresh_fruit_is_sorted_soon_after_a_long_reverse() {
+    let mut world = World::new(Encoder, 400.0, 1, 60, 70.0);
+    world.fruit.iter_mut().for_each(|fruit| fruit.crossing_mm += 4000.0);
+    // The wheel is spun 20 m back while the belt is empty.
+    world.counted_mm = Box::new(|time, mm| Some(mm - 4000.0 * (time - 1.0).clamp(0.0, 5.0)));
+    world.sorts_within(3.0);
+}
+
+#[test]
+fn a_fault_that_only_fruit_could_clear_ends_on_an_empty_belt() {
+    let mut config = World::new(Fixed, 400.0, 1, 0, 70.0).config;
+    config.camera.fps = 10.0;
+    for step_px in [-40.0, 60.0] {
+        let start = Instant::now();
+        let mut tracker = Tracker::new(&config, Motion::steady(start, 400.0));
+        let mut is_at_fault = |frames: std::ops::Range<u32>, has_fruit: bool| {
+            for frame in frames {
+                let centre = glam::vec2(640.0 + step_px * (frame as f32 - 7.0), 90.0);
+                let rect = crate::frame::Rect::around(centre, glam::Vec2::splat(100.0));
+                let sighting = has_fruit.then(|| tracker.picture().sighting(rect, world::class(Kind::Sound), 0.9));
+                tracker.observe(start + Duration::from_millis(100) * frame, sighting.as_slice());
+            }
+            tracker.contrary_direction().is_some() || tracker.slip().is_some()
+        };
+        assert_eq!(
+            [is_at_fault(0..15, true), is_at_fault(15..1100, false), is_at_fault(1100..1300, false)],
+            [true, true, false]
+        );
+    }
+}

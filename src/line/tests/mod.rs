@@ -126,6 +126,19 @@ fn late_stamps_neither_split_a_fruit_nor_move_its_pulse() {
 }
 
 #[test]
+fn a_late_stamp_does_not_take_evenly_spaced_fruit_for_its_neighbour() {
+    for (speed, lanes) in [(Vision, 1), (Vision, 4), (Encoder, 4), (Fixed, 4)] {
+        for stall_s in [0.01, 0.02, 0.03, 0.045, 0.06, 0.08, 0.1] {
+            let mut world = World::new(speed, 1000.0, lanes, 200 * lanes, 31.25);
+            (world.config.camera.fps, world.latency_s) = (60.0, 0.12);
+            // Every second a stall, after which the frames come in a burst.
+            world.stamp_error_s = Box::new(move |time| (stall_s - (time + 0.001) % 1.0).max(0.0));
+            world.sorts_within(3.0);
+        }
+    }
+}
+
+#[test]
 fn a_stain_is_not_taken_for_a_standing_belt() {
     let mut world = World::new(Vision, 400.0, 1, 12, 900.0);
     world.stain = Some(Rect::new(500.0, 400.0, 560.0, 460.0));
