@@ -3,6 +3,7 @@
 //! `docs/architecture.md` explains how the modules fit together.
 
 mod atomic_file;
+mod secret;
 
 pub mod actuator;
 pub mod bench;

@@ -28,7 +28,8 @@ pub fn set(config: &Config, on: bool) -> Result<()> {
         return atomic_file::write(&marker, b"");
     }
     match fs::remove_file(&marker) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        // A read-only disk refuses to remove even what is not there.
+        Err(_) if !is_on(config) => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", marker.display())),
     }
 }

@@ -147,7 +147,11 @@ impl Pipe {
         };
         let said = String::from_utf8_lossy(self.last_words.make_contiguous());
         let said: Vec<_> = said.split_whitespace().collect();
-        bail!("{} {failure}: check camera.command. Its last words: \"{}\"", self.program, said.join(" "))
+        bail!(
+            "{} {failure}: check camera.command. Its last words: \"{}\"",
+            self.program,
+            crate::secret::hide_urls(&said.join(" "))
+        )
     }
 }
 

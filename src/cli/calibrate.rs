@@ -14,6 +14,7 @@ use crate::commission::nozzle::{Operator, Sweep};
 use crate::commission::{exposure, scale};
 use crate::config::Config;
 use crate::control::Client;
+use crate::service::standing_config;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,9 +45,10 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     quieten();
     let config = common.config()?;
     let file = common.config.as_ref().ok_or(UsageError("give --config FILE, the file to write to".into()))?;
-    fire::refuse_in_washdown(&config)?;
+    let standing = standing_config(&common.source())?;
+    fire::refuse_in_washdown(&standing)?;
     ensure!(
-        Client::connect(&config)?.is_none(),
+        Client::connect(&standing)?.is_none(),
         "the running daemon has the camera: stop it first, with `sudo systemctl stop culler`"
     );
     let changes = match args.step {
@@ -58,6 +60,7 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     let lines: Vec<_> = changes.iter().map(|(key, value)| format!("{key} = {value}")).collect();
     writeln!(stdout(), "{}", if common.json { serde_json::to_string(&changes)? } else { lines.join("\n") })?;
     common.source().edit(&Vec::from_iter(changes.iter().map(|(key, value)| (key.as_str(), value.clone()))))?;
+    common.source().forget_undo();
     eprintln!("Written to {}.", file.display());
     Ok(ExitCode::SUCCESS)
 }

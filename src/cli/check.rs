@@ -67,7 +67,7 @@ fn examine(config: &Config) -> Result<Findings> {
         if overrun.is_fault() { &mut faults } else { &mut warnings }.push(overrun.to_string());
     }
     if took_ms > travel_ms - crossing_ms / 2.0 {
-        let wanted_mm = (took_ms + budget.lead_ms) / 1000.0 * speed_mm_s + budget.picture_mm / 2.0;
+        let wanted_mm = (took_ms + budget.lead_ms) / 1000.0 * speed_mm_s + budget.middle_mm + budget.picture_mm / 2.0;
         warnings
             .push(format!("for every view of a fruit to count, lane.nozzle_mm must be at least {}", wanted_mm.ceil()));
     }

@@ -1,12 +1,13 @@
 //! `culler doctor`: tries each part of the line, and names the remedy for each that fails. It fires nothing.
 
 use std::io::{Write, stdout};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::Access;
+use anyhow::{Result, bail, ensure};
+use rustix::fs::{Access, StatVfsMountFlags};
 use serde::Serialize;
 use serde_json::json;
 
@@ -18,6 +19,7 @@ use crate::config::{Config, Protocol};
 use crate::control::Client;
 use crate::daemon;
 use crate::service::picture::{self, Exposure};
+use crate::service::standing_config;
 
 const FILMING: Duration = Duration::from_secs(2);
 /// Of the configured frame rate.
@@ -72,7 +74,9 @@ pub fn run(common: &Common) -> Result<ExitCode> {
         Some(file) => findings.add("config", Outcome::Ok, format!("{} is valid", file.display())),
         None => findings.add("config", Outcome::Warning, "no --config was given, so the defaults are tried".into()),
     }
-    match Client::connect(&config).and_then(|daemon| daemon.map(|daemon| daemon.status()).transpose()) {
+    match Client::connect(&standing_config(&common.source())?)
+        .and_then(|daemon| daemon.map(|daemon| daemon.status()).transpose())
+    {
         Ok(Some(status)) => relay(&status, &mut findings),
         Ok(None) => {
             findings.trial("engine", |_| Ok(format!("{} passed its self-test", daemon::open_warm(&config)?.backend())));
@@ -151,10 +155,15 @@ fn try_board(config: &Config, warnings: &mut Vec<String>) -> Result<String> {
 fn try_folder(folder: &Path) -> Result<String> {
     let folder = std::path::absolute(folder)?;
     let nearest = folder.ancestors().find(|path| path.exists()).unwrap_or(&folder);
-    let remedy = || format!("cannot write in {}: use sudo, or set records.dir", nearest.display());
-    ensure!(nearest.is_dir(), remedy());
-    rustix::fs::access(nearest, Access::WRITE_OK).with_context(remedy)?;
-    let disk = rustix::fs::statvfs(nearest)?;
+    let (disk, found) = (rustix::fs::statvfs(nearest)?, nearest.metadata()?);
+    // A service's folder is for its own user to write in, not for whoever asks.
+    let is_a_services = nearest == folder && found.uid() != 0 && found.mode() & 0o200 != 0;
+    let is_allowed = is_a_services || rustix::fs::access(nearest, Access::WRITE_OK).is_ok();
+    ensure!(
+        found.is_dir() && is_allowed && !disk.f_flag.contains(StatVfsMountFlags::RDONLY),
+        "cannot write in {}: mend its permissions, or set records.dir",
+        nearest.display()
+    );
     let free = indicatif::DecimalBytes(disk.f_bavail * disk.f_frsize);
     ensure!(free.0 > 50_000_000, "the disk that holds {} has only {free} free: make room", folder.display());
     Ok(format!("{} can be written, with {free} free", folder.display()))

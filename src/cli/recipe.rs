@@ -3,11 +3,13 @@
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::Common;
+use crate::config::Source;
 use crate::control::Client;
+use crate::service::standing_config;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,19 +33,14 @@ enum Action {
 pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     let source = common.source();
     if let Some(action) = args.action {
-        let (daemon, before) = (Client::connect(&source.load()?)?, source.read()?);
-        match action {
+        let daemon = Client::connect(&standing_config(&source)?)?;
+        let edit = |source: &Source| match action {
             Action::Use { name } => source.use_recipe(Some(&name)),
             Action::Off => source.use_recipe(None),
             Action::Save { name } => source.save_recipe(&name),
             Action::Remove { name } => source.remove_recipe(&name),
-        }?;
-        if let Some(Err(refusal)) = daemon.map(|daemon| daemon.reload()) {
-            if source.read()? != before {
-                source.undo().context("the daemon refused the recipe, and the file cannot be put back")?;
-            }
-            return Err(refusal.context("the daemon refused the recipe, so nothing has changed"));
-        }
+        };
+        source.apply(edit, || daemon.map(|daemon| daemon.reload()).transpose())?;
     }
     let config = source.load()?;
     if common.json {

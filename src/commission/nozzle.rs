@@ -43,7 +43,10 @@ impl Sweep {
         config.classifier.judges.clear();
         config.rules.clear();
         config.sorting = SortingConfig { green: Action::Pass, unjudged: Action::Pass };
-        Self { daemon: Daemon::new(config.clone()), config, nozzle }
+        let daemon = Daemon::new(config.clone());
+        // A PLC that got the healthy signal would start the feed.
+        daemon.handle().report("calibration", Some((State::Degraded, "no fruit is being sorted".into())));
+        Self { daemon, config, nozzle }
     }
 
     /// To stop it.

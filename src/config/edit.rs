@@ -1,6 +1,7 @@
 //! Changes the file as a careful person would: comments stay, a mistake changes nothing, and it can be undone.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -59,6 +60,24 @@ impl Source {
         })
     }
 
+    /// Edits, and has the daemon reload. If that refuses the result, the file is put back.
+    pub fn apply<T>(&self, edit: impl FnOnce(&Self) -> Result<()>, reload: impl FnOnce() -> Result<T>) -> Result<T> {
+        let before = self.read()?;
+        edit(self)?;
+        let is_edited = self.read()? != before;
+        reload().or_else(|refusal| {
+            if is_edited {
+                self.undo().with_context(|| format!("{refusal:#}; and the file could not be put back"))?;
+            }
+            Err(refusal.context("nothing was changed"))
+        })
+    }
+
+    /// For an edit that the console's Undo must not take back.
+    pub fn forget_undo(&self) {
+        self.file.iter().for_each(|file| drop(fs::remove_file(undo_file(file))));
+    }
+
     pub fn can_undo(&self) -> bool {
         self.previous().is_ok()
     }
@@ -98,12 +117,16 @@ impl Source {
         Ok(())
     }
 
-    /// The folder is what is locked, as each edit replaces the file.
+    /// Each edit replaces the file, so a lock that was waited for may be on the one before.
     fn lock(&self) -> Result<(&Path, File)> {
         let file = self.file.as_deref().context("there is no file to save it in: start culler with --config FILE")?;
-        let folder = File::open(std::path::absolute(file)?.with_file_name("."))?;
-        folder.lock()?;
-        Ok((file, folder))
+        loop {
+            let opened = File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
+            opened.lock()?;
+            if opened.metadata()?.ino() == fs::metadata(file)?.ino() {
+                return Ok((file, opened));
+            }
+        }
     }
 
     fn refuse_overridden(&self, key: &str) -> Result<()> {
@@ -171,13 +194,22 @@ fn replace(table: &mut dyn TableLike, name: &str, mut value: Value) {
     }
 }
 
-/// All that a recipe may hold and the file sets, as it is written there, with the threshold in any case.
+/// All that a recipe may hold, so that later changes outside it leave it as it is. Paths stay as they are written.
 fn snapshot(document: &DocumentMut, config: &Config) -> Result<Table> {
     let plain: toml::Table = toml::from_str(&document.to_string())?;
     let in_use = config.recipe.as_ref().and_then(|name| plain.get(recipes::TABLE)?.get(name)?.as_table());
     let mut recipe = Table::new();
     recipe.set_implicit(true);
-    for (section, held) in [Some(&plain), in_use].into_iter().flatten().flatten() {
+    let [threshold, confidence] = [config.classifier.threshold, config.detector.confidence];
+    let [unjudged, green] = [config.sorting.unjudged, config.sorting.green].map(|it| format!("{it:?}").to_lowercase());
+    let judges = Value::from_iter(config.classifier.judges.iter().map(|class| class.as_str()));
+    let unwritten = toml::from_str(&format!(
+        "rule = []
+         classifier = {{ model = '', references = '', judges = {judges}, threshold = {threshold} }}
+         detector = {{ confidence = {confidence} }}
+         sorting = {{ unjudged = '{unjudged}', green = '{green}' }}"
+    ))?;
+    for (section, held) in [Some(&unwritten), Some(&plain), in_use].into_iter().flatten().flatten() {
         match held {
             toml::Value::Table(keys) => {
                 let keys = keys.iter().map(|(name, value)| (format!("{section}.{name}"), value));
@@ -192,6 +224,6 @@ fn snapshot(document: &DocumentMut, config: &Config) -> Result<Table> {
             _ => {}
         }
     }
-    set(&mut recipe, "classifier.threshold", config.classifier.threshold.to_string().parse()?)?;
+
     Ok(recipe)
 }

@@ -32,6 +32,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use crate::secret::hide_urls;
 use keys::Keys;
 use reader::Reader;
 
@@ -128,7 +129,7 @@ pub struct ConfigError {
 
 impl ConfigError {
     fn new(place: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { place: place.into(), message: message.into() }
+        Self { place: hide_urls(&place.into()), message: hide_urls(&message.into()) }
     }
 }
 

@@ -43,7 +43,8 @@ impl Document<'_> {
         let offset = error.span().map_or(0, |span| span.start);
         let line = self.text.lines().nth(self.line_number(offset) - 1).unwrap_or_default().trim();
         if is_secret(line) {
-            return ConfigError::new(self.place(offset), "write the password in single quotes: password = '...'");
+            let remedy = "write the password in single quotes: password = '...'";
+            return ConfigError::new(self.place(offset), format!("{}: {remedy}", error.message().trim()));
         }
         let value = line.split_once('=').and_then(|(_, rest)| rest.split('#').next());
         let cause = value
@@ -61,12 +62,17 @@ impl Reader {
         self.read_table(&document, "", root.into_inner())
     }
 
-    /// These settings with a recipe's laid over them. A list of the recipe's replaces the whole list.
+    /// These settings with a recipe's laid over them. A list of the recipe's replaces the whole list, and an
+    /// empty path brings back the built-in file.
     pub(super) fn under(&self, recipe: Option<&Self>) -> Self {
         let mut merged = Self { recipe: self.recipe.clone(), ..Self::default() };
         for layer in [Some(self), recipe].into_iter().flatten() {
             for (name, keys) in &layer.sections {
-                section(&mut merged.sections, name).extend(keys.as_table().cloned().unwrap_or_default());
+                let section = section(&mut merged.sections, name);
+                section.extend(keys.as_table().cloned().unwrap_or_default());
+                if layer.is_recipe {
+                    section.retain(|_, value| value.as_str() != Some(""));
+                }
             }
             merged.places.retain(|key, _| list_of(key).is_none_or(|list| !layer.lists.contains_key(list)));
             merged.lists.extend(layer.lists.clone());
@@ -128,7 +134,8 @@ impl Reader {
                     let kind = keys::kind_of(&key).map_err(|message| ConfigError::new(&place, message))?;
                     let value = Value::deserialize(ValueDeserializer::from(value))
                         .map_err(|error| document.syntax_error(&error))?;
-                    let value = accept(&key, kind, &value, document.folder, &place)?;
+                    let is_built_in = self.is_recipe && matches!(kind, Kind::Path) && value.as_str() == Some("");
+                    let value = if is_built_in { value } else { accept(&key, kind, &value, document.folder, &place)? };
                     self.insert(&key, self.count(&key), value, &place);
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, MutexGuard, TryLockError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use axum::Json;
 use axum::extract::State;
 use log::info;
@@ -31,21 +31,10 @@ impl App {
     /// Edits the file and reloads. If the sorter refuses the result, the file is put back.
     pub(super) fn change(&self, what: &str, edit: impl FnOnce(&Source) -> Result<()>) -> Result<Changed> {
         let (_alone, source) = (self.take_turn()?, &self.station.source);
-        let before = source.read()?;
-        edit(source)?;
-        let after = source.read()?;
-        match self.station.reload() {
-            Ok(needs_restart) => {
-                info!("console: applied {what}");
-                *lock(&self.last_change) = (what.into(), after);
-                Ok(Changed { needs_restart })
-            }
-            Err(refusal) if after == before => Err(refusal),
-            Err(refusal) => {
-                source.undo().with_context(|| format!("{refusal:#}; and the file could not be put back"))?;
-                Err(refusal.context("nothing was changed"))
-            }
-        }
+        let needs_restart = source.apply(edit, || self.station.reload())?;
+        info!("console: applied {what}");
+        *lock(&self.last_change) = (what.into(), source.read()?);
+        Ok(Changed { needs_restart })
     }
 }
 

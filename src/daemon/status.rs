@@ -107,6 +107,11 @@ pub struct Status {
 }
 
 impl Status {
+    /// For the healthy output. A PLC stops the feed without it, and failing records must not cost the sorting.
+    pub fn is_healthy(&self) -> bool {
+        self.concerns.iter().all(|concern| ["records", "crops", "socket"].contains(&concern.part))
+    }
+
     /// The concern that sets the state.
     pub fn gravest(&self) -> Option<&Concern> {
         self.concerns.iter().find(|concern| concern.state == self.state)

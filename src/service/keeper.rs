@@ -42,7 +42,7 @@ impl Keeper {
         versions[1..].iter().for_each(|older| daemon.fall_back_on(older.config.clone()));
         daemon.handle().set_washdown(is_washdown(&config, &shelf));
         let is_second = config.records.dir.as_deref().is_some_and(Folder::is_claimed);
-        let shelf = if is_second { Shelf::none() } else { shelf };
+        let shelf = if is_second { shelf.without_folder() } else { shelf };
         shelf.note_boards(&versions);
         shelf.note_records(&config);
 
@@ -112,7 +112,11 @@ fn read(source: &Source, before: Option<&Version>) -> Result<Version> {
     if let Some((file, before)) = source.file.as_ref().zip(before) {
         ensure!(!is_blank(&text) || is_blank(&before.text), "{} is empty", file.display());
     }
-    Ok(Version { config: source.load_text(&text)?, text })
+    let config = source.load_text(&text)?;
+    // With nothing to go back to, it runs as it can, and reports them as a fault.
+    let objections = before.map(|_| objections(&config)).unwrap_or_default();
+    ensure!(objections.is_empty(), "{}", objections.join("; "));
+    Ok(Version { config, text })
 }
 
 /// Puts back the keys that only a restart can change, and names those that differed.

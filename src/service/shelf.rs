@@ -45,8 +45,8 @@ impl Shelf {
     }
 
     /// For a second daemon on one file, which must not replace the first one's notes.
-    pub(super) fn none() -> Self {
-        Self { source: Source::default(), folder: None }
+    pub(super) fn without_folder(self) -> Self {
+        Self { folder: None, ..self }
     }
 
     pub(super) fn last_good(&self) -> Option<Version> {

@@ -121,3 +121,29 @@ fn tuning_under_a_recipe_leaves_the_others_alone() {
     assert_eq!((settings(), source.load().unwrap().camera.fps), ((0.1, Action::Pass), 60.0));
     assert!(source.save_recipe("PLUM").is_err() && source.use_recipe(Some("pear")).is_err());
 }
+
+#[test]
+fn a_saved_recipe_keeps_the_defaults_that_were_in_use() {
+    let (source, text) = source("");
+    source.save_recipe("cherry").unwrap();
+    let saved = source.load().unwrap();
+    source.use_recipe(None).unwrap();
+    source.edit(&[("classifier.references", "plum.json".into()), ("sorting.green", "reject".into())]).unwrap();
+    fs::write(source.file.as_ref().unwrap(), text() + "[[rule]]\nto = 'reject'\n").unwrap();
+    source.use_recipe(Some("cherry")).unwrap();
+    let now = source.load().unwrap();
+    assert_eq!((now.classifier, now.sorting, now.rules), (saved.classifier, saved.sorting, Vec::new()));
+}
+
+#[test]
+fn no_message_quotes_a_password() {
+    for text in [
+        "[console]\npassword = hunter22",
+        "[console]\npassword = 2222.22",
+        "[camera]\ncommand = 'ffmpeg -i rtsp://admin:hunter22@camera'",
+        "[camera]\ncommand = ['ffmpeg', 'http://camera/?key=hunter22]",
+    ] {
+        let error = load(text, &[]).unwrap_err();
+        assert!(error.starts_with("line.toml:2") && !error.contains("22"), "{error}");
+    }
+}

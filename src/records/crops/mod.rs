@@ -85,7 +85,8 @@ pub(super) fn run(core: &Core, specimens: &Receiver<(i64, Box<Specimen>)>) {
     loop {
         let outcome = match specimens.recv_timeout(FAILURE_SHOWN) {
             Ok((id, specimen)) => save(core, id, &specimen),
-            Err(RecvTimeoutError::Timeout) => Ok(()),
+            // On a full disk no crop comes, and a lower cap is the way to make room.
+            Err(RecvTimeoutError::Timeout) => core.shelves.trim(cap_bytes(core)),
             Err(RecvTimeoutError::Disconnected) => break,
         };
         let concern = outcome.err().map(|error| {
@@ -102,6 +103,9 @@ pub(super) fn run(core: &Core, specimens: &Receiver<(i64, Box<Specimen>)>) {
 }
 
 fn save(core: &Core, id: i64, Specimen { patch, grade, class }: &Specimen) -> Result<()> {
-    let cap_bytes = lock(&core.inbox).config.crops_mb * MB;
-    core.shelves.add(id, grade.as_deref(), class, &crops::to_png(&patch.crop()?)?, cap_bytes)
+    core.shelves.add(id, grade.as_deref(), class, &crops::to_png(&patch.crop()?)?, cap_bytes(core))
+}
+
+fn cap_bytes(core: &Core) -> u64 {
+    lock(&core.inbox).config.crops_mb * MB
 }

@@ -96,15 +96,7 @@ impl Shelves {
         let disk = rustix::fs::statvfs(&self.root)?;
         let is_tight = disk.f_bavail * disk.f_frsize < RESERVE_BYTES.min(disk.f_blocks * disk.f_frsize / 20);
         let cap_bytes = if is_tight { cap_bytes.min(lock(&self.index).bytes) } else { cap_bytes };
-        loop {
-            let index = lock(&self.index);
-            let oldest = index.saved.first_key_value().filter(|_| index.bytes + bytes > cap_bytes);
-            let Some((id, path)) = oldest.map(|(&id, (folder, _))| (id, file_in(folder, id))) else { break };
-            drop(index);
-            remove(&path)?;
-            let mut index = lock(&self.index);
-            index.bytes -= index.saved.remove(&id).map_or(0, |(_, bytes)| bytes);
-        }
+        self.trim(cap_bytes.saturating_sub(bytes))?;
         let (shelf, name) = grade.map_or((UNGRADED, class), |grade| (GRADED, grade));
         let folder = self.root.join(shelf).join(folder_name(name));
         atomic_file::write(&file_in(&folder, id), png)?;
@@ -113,6 +105,18 @@ impl Shelves {
         index.bytes += bytes;
         index.bytes -= index.saved.insert(id, (folder, bytes)).map_or(0, |(_, scanned)| scanned);
         Ok(())
+    }
+
+    pub(super) fn trim(&self, cap_bytes: u64) -> Result<()> {
+        loop {
+            let index = lock(&self.index);
+            let oldest = index.saved.first_key_value().filter(|_| index.bytes > cap_bytes);
+            let Some((id, path)) = oldest.map(|(&id, (folder, _))| (id, file_in(folder, id))) else { return Ok(()) };
+            drop(index);
+            remove(&path)?;
+            let mut index = lock(&self.index);
+            index.bytes -= index.saved.remove(&id).map_or(0, |(_, bytes)| bytes);
+        }
     }
 
     pub(in crate::records) fn corrected_dir(&self) -> PathBuf {

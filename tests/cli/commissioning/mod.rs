@@ -174,7 +174,7 @@ fn commands_go_through_a_running_daemon() {
     run(&["recipe", "save", "Plum <b>"]).exits(0);
     assert_eq!(recipe_in_use(), "Plum <b>");
     rig.edit("[camera]", "[recipes.lost.classifier]\nreferences = 'absent.json'\n[camera]");
-    run(&["recipe", "use", "lost"]).exits(1).says("nothing has changed").says("absent.json");
+    run(&["recipe", "use", "lost"]).exits(1).says("nothing was changed").says("absent.json");
     assert_eq!(run(&["recipe"]).exits(0).stdout, "* Plum <b>\n  lost\n  (no recipe)\n");
     run(&["recipe", "off"]).exits(0);
     assert!(recipe_in_use().is_null());
