@@ -119,6 +119,7 @@ fn teaching_applies_only_when_confirmed_and_keeps_the_earlier_references() {
         eventually("the lesson", || Some(line.get("/api/teach").json()).filter(|lesson| lesson["stage"] != "running"))
     };
     let references = || line.get("/metrics").text().split("references_sha256=").nth(1).unwrap()[..65].to_owned();
+    eventually("the networks", || (!line.get("/metrics").text().contains("references_sha256=\"\"")).then_some(()));
     eventually("the crops", || (line.get("/api/fruit/1/picture").status == 200).then_some(()));
     assert!(teach()["why"].as_str().unwrap().contains("rotten, which is no grade"));
     label(8, Value::Null).is(200);
