@@ -12,7 +12,7 @@ import time
 import urllib.request
 from pathlib import Path
 
-FULL_RATE = ["--lanes", "4", "--rate", "32", "--speed", "1000"]
+FULL_RATE = ["--lanes", "4", "--rate", "32", "--speed", "1000", "--protocol", "pulse", "--set", "camera.fps=60"]
 # How far the last quarter may lie above the second. The first is warm-up.
 ALLOWED = {"memory MiB": 4.0, "descriptors": 1.0, "threads": 1.0}
 

@@ -74,7 +74,7 @@ impl VirtualBoard {
 
     /// Serves the daemon until it `has_ended` and the wire is quiet. Each blast is told once it is over.
     pub fn serve(&self, has_ended: &AtomicBool, mut on_blast: impl FnMut(Blast)) -> Result<()> {
-        crate::daemon::make_urgent();
+        crate::daemon::make_real_time();
         // The host allows for the time that a `pulse` frame takes on a real wire.
         let on_the_wire = match self.protocol {
             protocol @ Protocol::Pulse => command_time(&ActuatorConfig { protocol, ..Default::default() }),
