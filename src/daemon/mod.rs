@@ -24,6 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use thread_priority::{RealtimeThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
 
 use crate::camera::Camera;
 use crate::config::{Backend, CameraConfig, Config};
@@ -37,6 +38,15 @@ use seeing::Seeing;
 /// The longest that a thread sleeps without looking up.
 const POLL: Duration = Duration::from_millis(50);
 const QUEUE: usize = 4 * USUAL_FRUIT;
+
+/// For the threads that time pulses, and do little else: they interrupt any ordinary thread, where that is allowed.
+pub(crate) fn make_real_time() {
+    make_urgent();
+    let policy = ThreadSchedulePolicy::Realtime(RealtimeThreadSchedulePolicy::Fifo);
+    // As in the unit's LimitRTPRIO, and below the kernel's interrupt threads.
+    let priority = ThreadPriority::Crossplatform(20_u8.try_into().expect("it is under 100"));
+    let _ = thread_priority::set_thread_priority_and_policy(thread_priority::thread_native_id(), priority, policy);
+}
 
 /// The concern of a daemon that could not start on its file.
 pub fn on_last_good(cause: impl std::fmt::Display) -> Condition {

@@ -18,7 +18,7 @@ use super::newest::Newest;
 use super::vision::{Change, VisionThread, open_warm};
 use super::{
     Daemon, Event, Handle, Listener, Notice, OpenCamera, POLL, QUEUE, Request, Settings, Shared, State, Status,
-    Watcher, lock, make_urgent, on_last_good,
+    Watcher, lock, make_real_time, make_urgent, on_last_good,
 };
 use crate::camera::Capture;
 use crate::config::{CameraConfig, ClassifierConfig, Config};
@@ -33,7 +33,7 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera) -> Result<Status> {
     let (to_line, reports) = sync_channel(QUEUE);
     let (its_config, its_line) = (config.clone(), to_line.clone());
     let actuator = Worker::spawn("actuator", &handle, move |handle| {
-        make_urgent();
+        make_real_time();
         actuator::run(&handle.shared, its_config, &pulses, &its_line)
     })?;
     let mut supervisor = Supervisor {
@@ -50,7 +50,7 @@ pub(super) fn run(daemon: Daemon, open_camera: OpenCamera) -> Result<Status> {
         listeners,
     };
     let line = Worker::spawn("line", &handle, move |handle| {
-        make_urgent();
+        make_real_time();
         line::run(&handle.shared, &config, &reports, &handle.notices);
         Ok(())
     })?;
