@@ -18,7 +18,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 pub const CONFIG: &str = r#"
 [camera]
 source = "pipe"
-command = ["sh", "-c", "while sleep 0.1; do { head -c 1 grain; cat frame; } | head -c 3072; done"]
+command = ["sh", "-c", "while sleep 0.1; do { head -c 1 grain; cat frame; } | head -c 3072 || exit; done"]
 format = "rgb24"
 width = 32
 height = 32
