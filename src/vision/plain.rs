@@ -28,6 +28,9 @@ const DARKEST_SHADOW: f32 = 0.3;
 /// Specks and stalks up to twice this wide are wiped out, in pixels of the shrunken picture.
 const WIPED_PX: u8 = 2;
 
+/// What is under this share of the largest fruit across is a scrap, such as the end of a stalk.
+const SCRAP: f32 = 0.3;
+
 pub(super) struct Finder {
     resampler: Resampler,
     longest_px: f32,
@@ -61,6 +64,8 @@ impl Finder {
             Detection { rect, class: 0, confidence: roundness(contour_area(&outline.points) as f32, centres) }
         }));
         found.retain(|found| found.confidence >= self.confidence);
+        let largest = found.iter().map(|found| found.rect.extent().max_element()).fold(0.0, f32::max);
+        found.retain(|found| found.rect.extent().max_element() >= SCRAP * largest);
         found.sort_unstable_by(|a, b| b.confidence.total_cmp(&a.confidence));
         found.truncate(MOST_FRUIT);
         Ok(())
@@ -114,4 +119,25 @@ fn threshold(levels: &GrayImage) -> Option<u8> {
 fn roundness(area: f32, bounds: Rect) -> f32 {
     let (filled, extent) = (area / (FRAC_PI_4 * bounds.area()).max(1.0), bounds.extent().max(Vec2::ONE));
     filled.min(filled.recip()) * (2.0 * extent.min_element() / extent.max_element()).min(1.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use image::Rgb;
+
+    use super::*;
+
+    #[test]
+    fn a_scrap_beside_fruit_is_not_fruit() {
+        let discs = [(60.0, 40.0), (160.0, 20.0), (250.0, 8.0)];
+        let picture = RgbImage::from_fn(320, 120, |x, y| {
+            let is_on = discs.iter().any(|&(centre, radius)| (x as f32 - centre).hypot(y as f32 - 60.0) < radius);
+            Rgb(if is_on { [200, 40, 30] } else { [46, 78, 115] })
+        });
+        let (mut finder, mut found) = (Finder::new(&DetectorConfig::default()), Vec::new());
+        finder.load(&Frame::from(&picture)).unwrap();
+        finder.find(Size::of(&picture).bounds(), &mut found).unwrap();
+        assert_eq!(found.len(), 2);
+        assert!(found.iter().all(|found| found.rect.max.x < 200.0));
+    }
 }
