@@ -4,6 +4,7 @@
 
 mod atomic_file;
 mod secret;
+mod sync;
 
 pub mod actuator;
 pub mod bench;

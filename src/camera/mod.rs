@@ -18,7 +18,7 @@ use anyhow::Result;
 use rustix::event::{PollFd, Timespec};
 use rustix::io::Errno;
 
-use crate::config::{CameraConfig, CameraFormat, CameraSource};
+use crate::config::{CameraConfig, CameraFormat, CameraSource, from_ms};
 use crate::frame::{Frame, PixelFormat, Size};
 
 pub trait Camera: Send {
@@ -115,7 +115,7 @@ impl Layout {
 }
 
 fn latency(config: &CameraConfig) -> Duration {
-    Duration::from_secs_f64(config.latency_ms / 1000.0)
+    from_ms(config.latency_ms)
 }
 
 /// Waits until one of `files` is ready, and says whether any was before `deadline`.

@@ -8,12 +8,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use log::LevelFilter;
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{Common, UsageError, progress};
+use super::{Common, UsageError, progress, quieten};
 use crate::config::{Config, ExitConfig, LaneConfig, MAX_LANES, MAX_OUTPUTS, PASS, Protocol, Source, SpeedSource};
 use crate::daemon::Status;
 use crate::line::Picture;
@@ -97,9 +96,7 @@ struct Outcome {
 }
 
 pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
-    if log::max_level() == LevelFilter::Info {
-        log::set_max_level(LevelFilter::Warn);
-    }
+    quieten();
     let source = source(common, &args)?;
     let config = source.load()?;
     let plan = plan(&args, &config)?;

@@ -2,13 +2,12 @@
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{Common, UsageError};
-use crate::config::{Config, Nozzle};
+use crate::config::{Config, Nozzle, from_ms};
 use crate::control::Client;
 use crate::{actuator, service, washdown};
 
@@ -25,7 +24,7 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
     let config = service::standing_config(&common.source())?;
     let (_, Nozzle { output, pulse_ms, .. }) = choose_nozzle(&config, args.output)?;
     let length_ms = args.ms.map_or(pulse_ms, f64::from);
-    let length = Duration::from_secs_f64(length_ms / 1000.0);
+    let length = from_ms(length_ms);
     refuse_in_washdown(&config)?;
     let daemon = Client::connect(&config)?;
     match &daemon {

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::io::{self, Write, stderr};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use log::{Level, Log, Metadata, Record};
+
+use crate::sync::lock;
 
 /// Lines that wait for a stalled log. More are dropped.
 const BACKLOG: usize = 1024;
@@ -109,7 +111,7 @@ impl Log for Sparing {
             return self.logger.log(record);
         }
         let text = record.args().to_string();
-        let admitted = self.repeats.lock().unwrap_or_else(PoisonError::into_inner).admit(&text, Instant::now());
+        let admitted = lock(&self.repeats).admit(&text, Instant::now());
         match admitted {
             None => {}
             Some(0) => self.logger.log(record),

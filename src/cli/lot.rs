@@ -51,7 +51,7 @@ pub fn run(common: &Common, args: Args) -> Result<ExitCode> {
         }
         None => {
             let newest = open_records(&config)?.lots(1)?.pop();
-            let open = newest.filter(|lot| lot.name.is_some() && lot.ended_ms.is_none());
+            let open = newest.filter(Lot::is_open);
             let text = open.as_ref().map_or("No lot is open. Start one with: culler lot start NAME".into(), describe);
             (serde_json::to_string(&open)?, text)
         }

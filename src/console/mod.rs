@@ -20,7 +20,7 @@ mod teach;
 mod tuning;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -34,6 +34,7 @@ use crate::daemon::Daemon;
 use crate::name::Name;
 use crate::records::Refused;
 use crate::station::Station;
+use crate::sync::lock;
 use gauges::Gauges;
 use preview::Preview;
 use server::Door;
@@ -128,10 +129,6 @@ impl App {
         });
         Ok(job.await.context("the console failed")??)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 type Answer<T> = Result<Json<T>, Refusal>;

@@ -20,7 +20,7 @@ pub use vision::{open_warm, typical_fruit};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -29,6 +29,7 @@ use thread_priority::{RealtimeThreadSchedulePolicy, ThreadPriority, ThreadSchedu
 use crate::camera::Camera;
 use crate::config::{Backend, CameraConfig, Config};
 use crate::line::{Record, USUAL_FRUIT};
+use crate::sync::lock;
 use crate::vision::Vision;
 use actuator::{BoardShare, ToActuator};
 use line::LineShare;
@@ -101,11 +102,6 @@ impl Shared {
     fn is_concerned(&self, part: &str) -> bool {
         lock(&self.conditions).contains_key(part)
     }
-}
-
-/// What these locks guard stays readable after a panic, and the daemon is stopping by then.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Lets the calling thread run ahead of inference, where the system allows it. Without that, times are less exact.

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{BoardStatus, Shared, lock};
 use crate::bench::Spread;
-use crate::config::Backend;
+use crate::config::{Backend, from_ms};
 use crate::line::Ledger;
 
 /// Only `Sorting` is healthy. Each is graver than the one before.
@@ -123,7 +123,7 @@ impl Status {
             .as_ref()
             .map_or((0, 0.0), |settings| (settings.config.lanes.len(), settings.config.budget.limit_ms));
         let mut parts: Vec<_> = lock(&shared.conditions).iter().map(|(&part, it)| (part, Some(it.clone()))).collect();
-        parts.push(("threads", shared.beats.condition(Duration::from_secs_f64(limit_ms / 1000.0))));
+        parts.push(("threads", shared.beats.condition(from_ms(limit_ms))));
         parts.extend(shared.board.conditions());
         parts.extend(shared.line.conditions());
         let (backend, frames) = (*lock(&shared.backend), *lock(&shared.frames));

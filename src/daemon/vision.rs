@@ -10,7 +10,7 @@ use super::line::ToLine;
 use super::newest::{Newest, Taken};
 use super::{Look, POLL, Seen, Shared, Stages, Watcher, lock};
 use crate::camera::Capture;
-use crate::config::Config;
+use crate::config::{Config, from_ms};
 use crate::frame::Rect;
 use crate::line::{Budget, Class, Motion, Overrun, Report, Sighting, Tracker, USUAL_FRUIT};
 use crate::name;
@@ -183,7 +183,7 @@ impl VisionThread {
 
     /// A frame may still come that was exposed as long ago as the budget allows, but no longer.
     fn coast(&mut self, shared: &Shared) {
-        let oldest = Duration::from_secs_f64((self.config.budget.limit_ms + self.config.camera.latency_ms) / 1000.0);
+        let oldest = from_ms(self.config.budget.limit_ms + self.config.camera.latency_ms);
         if let Some(time) = Instant::now().checked_sub(oldest + Duration::from_secs_f64(1.0 / self.config.camera.fps)) {
             self.tracker.set_gauges(shared.line.gauges_at(time));
             self.tracker.coast(time, reporter(&self.line));

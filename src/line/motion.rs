@@ -75,10 +75,6 @@ impl Motion {
         self.position_mm + self.travel_mm(seconds(self.at, time))
     }
 
-    pub fn speed_at(&self, time: Instant) -> f64 {
-        self.speed_mm_s + self.acceleration_mm_s2 * seconds(self.at, time).clamp(0.0, self.changing_s())
-    }
-
     pub(super) fn is_moving(&self, speed_mm_s: f64) -> bool {
         speed_mm_s > STANDING * self.cruising_mm_s
     }

@@ -30,6 +30,7 @@ use rusqlite::Connection;
 
 use crate::config::{Config, RecordsConfig};
 use crate::daemon::{Daemon, Handle, State};
+use crate::sync::lock;
 use batch::{Batch, Event, Turn};
 use crops::{Chooser, Pool, Shelves};
 use recorder::Recorder;
@@ -52,10 +53,6 @@ impl fmt::Display for Refused {
 }
 
 impl std::error::Error for Refused {}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn now_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()

@@ -31,6 +31,10 @@ impl Lot {
     pub fn title(&self) -> &str {
         self.name.as_deref().unwrap_or("(no lot)")
     }
+
+    pub fn is_open(&self) -> bool {
+        self.name.is_some() && self.ended_ms.is_none()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -185,7 +185,7 @@ impl Writer {
             }
         }
         let newest = reader::lots(database, 1)?.pop();
-        lock(&self.core.progress).open_lot = newest.filter(|lot| lot.name.is_some() && lot.ended_ms.is_none());
+        lock(&self.core.progress).open_lot = newest.filter(Lot::is_open);
         store::prune(database, cap_bytes)
     }
 }

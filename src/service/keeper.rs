@@ -1,7 +1,7 @@
 //! Takes the daemon from one version of its file to the next, and keeps what it needs when the file is broken.
 
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
 use anyhow::{Result, ensure};
@@ -11,6 +11,7 @@ use crate::actuator::objections;
 use crate::config::{Config, Source};
 use crate::daemon::{Daemon, Event, Handle, on_last_good};
 use crate::records::Folder;
+use crate::sync::lock;
 use crate::washdown;
 
 pub(crate) struct Keeper {
@@ -78,7 +79,7 @@ impl Keeper {
     }
 
     fn in_use(&self) -> MutexGuard<'_, Vec<Version>> {
-        self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.in_use)
     }
 
     /// Keeps the version that the daemon has taken, and forgets the others.

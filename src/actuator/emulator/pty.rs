@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use serialport::{SerialPort, TTYPort};
 use super::{Blast, Emulator};
 use crate::actuator::command_time;
 use crate::config::{ActuatorConfig, Config, PlcConfig, Protocol};
+use crate::sync::lock;
 
 /// It has heard the last of a daemon that has ended once the wire has been quiet for this long.
 const QUIET: Duration = Duration::from_millis(100);
@@ -38,7 +39,7 @@ impl VirtualBoard {
     }
 
     pub fn emulator(&self) -> MutexGuard<'_, Emulator> {
-        self.emulator.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.emulator)
     }
 
     pub fn port(&self) -> Option<PathBuf> {

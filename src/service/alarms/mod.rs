@@ -9,10 +9,11 @@ mod scene;
 mod specks;
 mod strangers;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::daemon::{Daemon, Event, State};
+use crate::sync::lock;
 use alarm::Alarm;
 use counts::Counts;
 use scene::Scene;
@@ -39,7 +40,7 @@ pub(super) fn attach(daemon: &mut Daemon) {
         (Event::Fruit(record), Some(counts)) => counts.count(record, Instant::now()),
         (Event::Status(status), Some(counts)) => {
             let mut alarms = counts.alarms(status.state == State::Fault, Instant::now());
-            alarms.extend(seen.lock().unwrap_or_else(PoisonError::into_inner).iter());
+            alarms.extend(lock(&seen).iter());
             let ended = raised.iter().filter(|old| alarms.iter().all(|alarm| alarm.part() != old.part()));
             ended.for_each(|alarm| handle.report(alarm.part(), None));
             let new = alarms.iter().filter(|alarm| !raised.contains(alarm));
